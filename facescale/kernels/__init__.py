@@ -1,0 +1,1 @@
+"""The mathematics. NumPy in, NumPy out: no Dask and no files."""

@@ -1,0 +1,29 @@
+"""Names for the kinds of array that pass between layers."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+FloatArray = NDArray[np.floating[Any]]
+IndexArray = NDArray[np.integer[Any]]
+BoolArray = NDArray[np.bool_]
+GreyArray = NDArray[np.uint8]
+
+Size = tuple[int, int]
+"""A pixel grid, as (width, height). Pixels are numbered row by row."""
+
+
+def transposed(matrix: GreyArray, tile: int = 256) -> GreyArray:
+    """Return a contiguous transpose, copied in tiles that stay in the cache."""
+    result = np.empty(matrix.shape[::-1], matrix.dtype)
+    for row in range(0, matrix.shape[0], tile):
+        for column in range(0, matrix.shape[1], tile):
+            rows, columns = slice(row, row + tile), slice(column, column + tile)
+            result[columns, rows] = matrix[rows, columns].T
+    return result
+
+
+def runs(count: int, length: int) -> list[slice]:
+    """Cut `range(count)` into consecutive slices of `length`; the last may be shorter."""
+    return [slice(start, min(start + length, count)) for start in range(0, count, length)]

@@ -1,0 +1,1 @@
+"""Exact nearest people: a fast filter proposes pairs, and one routine ranks them in float64."""
