@@ -1,1 +1,48 @@
+"""Identify millions of face images against large galleries, on a laptop or a Dask cluster.
 
+Each name is imported when it is first used, so that a command loads only the libraries that it needs.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from facescale.errors import DamagedError, ExistsError, FacescaleError, InputError, MissingError
+from facescale.version import __version__
+
+if TYPE_CHECKING:
+    from facescale.api.demo import demo as demo
+    from facescale.api.faces import export as export
+    from facescale.api.faces import ingest as ingest
+    from facescale.api.faces import open_faces as open_faces
+    from facescale.api.gallery import Gallery as Gallery
+    from facescale.api.gallery import enroll as enroll
+    from facescale.api.identify import identify as identify
+    from facescale.api.model import Model as Model
+    from facescale.api.model import train as train
+    from facescale.api.stored import inspect as inspect
+    from facescale.api.stored import load as load
+    from facescale.api.written import Written as Written
+
+_MODULES = {
+    "demo": ["demo"],
+    "faces": ["export", "ingest", "open_faces"],
+    "gallery": ["Gallery", "enroll"],
+    "identify": ["identify"],
+    "model": ["Model", "train"],
+    "stored": ["inspect", "load"],
+    "written": ["Written"],
+}
+_HOMES = {name: module for module, names in _MODULES.items() for name in names}
+
+__all__ = ["DamagedError", "ExistsError", "FacescaleError", "InputError", "MissingError", "__version__"]
+__all__ += list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'facescale' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"facescale.api.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)

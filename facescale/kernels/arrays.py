@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-FloatArray = NDArray[np.floating[Any]]
+FloatArray = NDArray[Any]  # float32 or float64; NumPy's stubs cannot follow arithmetic on a union of them
 IndexArray = NDArray[np.integer[Any]]
 BoolArray = NDArray[np.bool_]
 GreyArray = NDArray[np.uint8]

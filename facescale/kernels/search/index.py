@@ -1,12 +1,13 @@
 """Search enrolled vectors exactly."""
 
+import functools
 import threading
 from collections.abc import Iterator
 from typing import Protocol
 
 import numpy as np
 
-from facescale.kernels.arrays import FloatArray, IndexArray
+from facescale.kernels.arrays import FloatArray, IndexArray, runs
 from facescale.kernels.search.blas import BlasFilter
 from facescale.kernels.search.ranking import Candidates, closest_people
 from facescale.kernels.search.space import Distance, Pairs, Space, Vectors
@@ -29,6 +30,7 @@ class Index:
         self._lock = threading.Lock()
 
     def _filter(self, integers: bool) -> Filter:
+        integers = integers and self.space.distance != "l1"
         with self._lock:
             if integers and integers not in self._filters:
                 from facescale.kernels.vnni.filtering import IntegerFilter
@@ -38,17 +40,40 @@ class Index:
                 self._filters[integers] = BlasFilter(self.space)
             return self._filters[integers]
 
-    def search(self, vectors: FloatArray, top: int, integers: bool = False) -> tuple[FloatArray, IndexArray]:
-        """Each probe's closest people: their distances, and the row of each one's closest face.
+    def search(
+        self, vectors: FloatArray, top: int, integers: bool = False, excluded: IndexArray | None = None
+    ) -> Candidates:
+        """Each probe's closest people, each at the row of their closest face. Ties go to the earlier row.
 
-        Ties go to the earlier row. Shapes: (probe, k) gives two of (probe, min(top, people)).
+        `excluded` has, for each probe, a row that it may not match, or -1.
         """
-        top = min(top, self.people)
-        probes = Vectors.under(self.space.distance, vectors)
-        found = [Candidates(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0))]
-        for pairs in self._filter(integers and self.space.distance != "l1").pairs(probes, top):
+        probes, people = Vectors.under(self.space.distance, vectors), self.space.people
+        wanted = min(top + (excluded is not None), self.people)
+        found = self._ranked(probes, self._filter(integers).pairs(probes, wanted), wanted)
+        if excluded is None:
+            return found
+        # Only the excluded face's own person can be at a wrong row, so their other faces are scored too.
+        beaten = found.rows == excluded[found.probes]
+        others = self._ranked(probes, self._other_faces(found.probes[beaten], found.rows[beaten]), 1)
+        return closest_people([found.take(np.flatnonzero(~beaten)), others], people, top)
+
+    def _ranked(self, probes: Vectors, batches: Iterator[Pairs], top: int) -> Candidates:
+        found, unranked = [Candidates(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0))], 0
+        for pairs in batches:
             found.append(Candidates(*pairs, self.space.distances(probes, pairs)))
-            if sum(len(batch.rows) for batch in found[1:]) > _UNRANKED:
-                found = [closest_people(found, self.space.people, top)]
-        best = closest_people(found, self.space.people, top)
-        return best.distances.reshape(len(probes), top), best.rows.reshape(len(probes), top)
+            unranked += len(pairs[0])
+            if unranked > _UNRANKED:
+                found, unranked = [closest_people(found, self.space.people, top)], 0
+        return closest_people(found, self.space.people, top)
+
+    @functools.cached_property
+    def _by_person(self) -> tuple[IndexArray, IndexArray]:
+        return np.argsort(self.space.people), np.cumsum(np.r_[0, np.bincount(self.space.people)])
+
+    def _other_faces(self, probes: IndexArray, rows: IndexArray) -> Iterator[Pairs]:
+        order, starts = self._by_person
+        first, counts = starts[self.space.people[rows]], np.diff(starts)[self.space.people[rows]]
+        for run in runs(len(rows), 1 + _UNRANKED // counts.max(initial=1)):
+            pair = np.repeat(np.arange(run.start, run.stop), counts[run])
+            other = order[first[pair] + np.arange(len(pair)) - np.searchsorted(pair, pair)]
+            yield probes[pair[other != rows[pair]]], other[other != rows[pair]]

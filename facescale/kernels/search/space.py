@@ -30,7 +30,7 @@ class Vectors:
 
     @classmethod
     def under(cls, distance: Distance, values: FloatArray) -> "Vectors":
-        values = np.require(values, np.result_type(values, np.float32), "CW")
+        values = np.require(values, np.result_type(values, np.float32), ["C", "W"])
         if distance != "cosine":
             return cls(values, np.ones(len(values)))
         lengths = np.sqrt(np.einsum("ij,ij->i", values, values, dtype=np.float64))
@@ -72,9 +72,7 @@ class Space:
     @property
     def slack(self) -> float:
         """How far float64 rounding can move a squared distance in the frame, beyond its relative error."""
-        return UNDERFLOW + (
-            1e-15 * (len(self.centre) + 8) * self.scale**2 if self.distance == "cosine" else 0
-        )
+        return UNDERFLOW + (1e-15 * (len(self.centre) + 8) * self.scale**2 if self.distance == "cosine" else 0)
 
     def framed(self, vectors: Vectors) -> FloatArray:
         return (vectors.weighted() - self.centre) * self.scale

@@ -27,9 +27,7 @@ def encode(
     pairs = aligned((_TILES, panels.shape[1], LANES), np.int32)
     # Fresh, writable copies keep Numba to one compiled signature.
     offsets, scales = padded(offsets, LANES).copy(), padded(scales, LANES).copy()
-    _encode(
-        np.require(values, requirements="CW"), table.astype(np.int32), panels, offsets, scales, pairs, out
-    )
+    _encode(np.require(values, requirements=["C", "W"]), table.astype(np.int32), panels, offsets, scales, pairs, out)
     return np.ascontiguousarray(out[:faces, : len(weights)])
 
 
@@ -48,6 +46,4 @@ def _encode(values: Any, table: Any, panels: Any, offsets: Any, scales: Any, pai
             column = panel * LANES
             for tile in range((count + LANES - 1) // LANES):
                 target = out[start + tile * LANES, column:]
-                encode_tile(
-                    pairs[tile], panels[panel], steps, offsets[column:], scales[column:], target, out.shape[1]
-                )
+                encode_tile(pairs[tile], panels[panel], steps, offsets[column:], scales[column:], target, out.shape[1])

@@ -64,9 +64,7 @@ class _Emitter:
                 spread = self.splat(self.load(self.at(word, row), _I32))
                 for total, operand in zip(sums[row], loaded, strict=True):
                     name = f"llvm.x86.avx512.{instruction}.512"
-                    self.builder.store(
-                        self.call(name, _INTS, self.builder.load(total), operand, spread), total
-                    )
+                    self.builder.store(self.call(name, _INTS, self.builder.load(total), operand, spread), total)
         return [[self.builder.load(total) for total in row] for row in sums]
 
 
@@ -79,9 +77,7 @@ def _emitting(emit: Callable[..., Any]) -> Callable[..., Any]:
 
 
 @intrinsic
-def encode_tile(
-    _: Any, pairs: Any, weights: Any, steps: Any, offsets: Any, scales: Any, out: Any, stride: Any
-) -> Any:
+def encode_tile(_: Any, pairs: Any, weights: Any, steps: Any, offsets: Any, scales: Any, out: Any, stride: Any) -> Any:
     """Encode 16 faces into 16 components. `pairs` and `weights` are (step, 16) words of two int16."""
 
     def emit(
@@ -97,18 +93,14 @@ def encode_tile(
 
 
 @intrinsic
-def key_tile(
-    _: Any, codes: Any, panel: Any, steps: Any, terms: Any, heights: Any, keys: Any, least: Any
-) -> Any:
+def key_tile(_: Any, codes: Any, panel: Any, steps: Any, terms: Any, heights: Any, keys: Any, least: Any) -> Any:
     """Set `keys = heights + factor × (start + codes · panel)`, and lower `least` to them lane by lane.
 
     `codes` is (step, PROBES) words of four int8, `panel` is (step, PANEL) words of four uint8, `terms` is
     each probe's start and then its factor, `keys` is (PROBES, PANEL) and `least` is (PROBES, LANES).
     """
 
-    def emit(
-        e: _Emitter, codes: Any, panel: Any, steps: Any, terms: Any, heights: Any, keys: Any, least: Any
-    ) -> None:
+    def emit(e: _Emitter, codes: Any, panel: Any, steps: Any, terms: Any, heights: Any, keys: Any, least: Any) -> None:
         start = [[e.splat(e.load(e.at(terms, probe), _I32))] * VECTORS for probe in range(PROBES)]
         for probe, sums in enumerate(e.tile("vpdpbusd", start, codes, panel, steps)):
             factor = e.splat(e.load(e.at(terms, PROBES + probe), _F32))

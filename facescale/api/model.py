@@ -1,0 +1,134 @@
+"""Train a model, and use it on arrays."""
+
+from dataclasses import asdict
+from typing import Any, Unpack
+
+import numpy as np
+
+from facescale.api import options as checked
+from facescale.api.options import Options
+from facescale.kernels.arrays import FloatArray, IndexArray, Size
+from facescale.pipelines.encode import encode_any
+from facescale.pipelines.train import Training
+from facescale.pipelines.train import train as train_graph
+from facescale.sources.images import parse_size, shown
+from facescale.sources.opening import open_source
+from facescale.store.checks import fingerprint
+from facescale.store.location import Location, Where
+from facescale.store.model import ModelData
+from facescale.store.output import Output
+from facescale.store.record import Record, described
+
+METHODS = ("bpim", "pca")
+METRICS = ("cosine", "l2", "l1", "mahalanobis")
+MOST_COMPONENTS, MOST_PIXELS, MOST_RESTARTS = 2048, 4096, 10_000
+
+
+class Model:
+    """Eigenfaces, the best pixels, the matrix B and the metric. Made by `train` or `load`."""
+
+    def __init__(self, data: ModelData, location: Location | None = None) -> None:
+        self._data, self._location = data, location
+
+    @property
+    def size(self) -> Size:
+        """The grid, as (width, height)."""
+        return self._data.size
+
+    @property
+    def method(self) -> str:
+        return str(self._data.record["options"]["method"])
+
+    @property
+    def metric(self) -> str:
+        return str(self._data.record["options"]["metric"])
+
+    @property
+    def components(self) -> int:
+        """The length of a face's vector."""
+        return int(self._data.record["components"])
+
+    @property
+    def pixels(self) -> IndexArray:
+        """The pixels that the model reads, numbered row by row."""
+        return self._data.encoder.pixels.copy()
+
+    @property
+    def mean(self) -> FloatArray:
+        """The mean face, as (y, x)."""
+        return self._data.arrays["mean"].copy()
+
+    @property
+    def eigenfaces(self) -> FloatArray:
+        """The orthonormal eigenfaces, as (component, y, x)."""
+        return self._data.arrays["eigenfaces"][: self.components].copy()
+
+    @property
+    def eigenvalues(self) -> FloatArray:
+        """The training faces' variance along each eigenface."""
+        return self._data.arrays["variances"][: self.components].copy()
+
+    @property
+    def matrix(self) -> FloatArray:
+        """B, as (component, pixel)."""
+        return self._data.encoder.weights * self._data.encoder.scales[:, None].astype(np.float64)
+
+    def encode(self, images: Any, *, white: float | None = None) -> Any:
+        """Turn (face, y, x) images into (face, component) vectors, or one (y, x) image into one vector.
+
+        NumPy in gives NumPy out. A Dask or xarray input stays lazy.
+        """
+        return encode_any(images, self._data.encoder, self.size, checked.reading({"white": white}))
+
+    def save(self, path: Where, *, overwrite: bool = False) -> None:
+        """Write the model as Zarr. `overwrite` lets it replace another model."""
+        output = Output(Location.of(path), "model", overwrite)
+        if not output.claim(self._data.record["fingerprint"], []):
+            self._data.publish(output, self._data.record["fingerprint"])
+
+    def summary(self) -> Record:
+        """What `facescale inspect` shows."""
+        return described(self._location, self._data.record)
+
+    def __repr__(self) -> str:
+        return (
+            f"<facescale.Model {self.method}: {self.components} components from {len(self.pixels):,} pixels "
+            f"of {shown(self.size)}, {self.metric}>"
+        )
+
+
+def train(
+    faces: Any,
+    out: Where | None = None,
+    *,
+    size: Size | str | None = None,
+    method: str = "bpim",
+    components: int | None = None,
+    pixels: int | None = None,
+    restarts: int = 8,
+    seed: int = 0,
+    metric: str | None = None,
+    mirror: bool = True,
+    overwrite: bool = False,
+    **options: Unpack[Options],
+) -> Model:
+    """Learn a model from faces, and save it to `out` if that is given."""
+    training = Training(
+        checked.choice("method", method, METHODS),
+        checked.whole("components", components, 1, MOST_COMPONENTS),
+        checked.whole("pixels", pixels, 1, MOST_PIXELS),
+        checked.whole("restarts", restarts, 1, MOST_RESTARTS),
+        checked.whole("seed", seed, 0, 2**63 - 1),
+        checked.choice("metric", metric or "l2", METRICS),
+        bool(mirror),
+    )
+    with checked.runner(options) as runner:
+        source = open_source(faces, parse_size(size), checked.reading(options))
+        output = None if out is None else Output(Location.of(out), "model", overwrite)
+        job = fingerprint(source.fingerprint, asdict(training))
+        if output and output.claim(job, [source.origin]):
+            return Model(ModelData.open(output.target).loaded(), output.target)
+        data = train_graph(source, training, runner)
+    if output:
+        data.publish(output, job)
+    return Model(data, output.target if output else None)

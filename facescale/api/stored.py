@@ -1,0 +1,57 @@
+"""Open or describe what is stored at a path."""
+
+from typing import Any, Unpack
+
+from facescale.api import options as checked
+from facescale.api.gallery import Gallery
+from facescale.api.model import Model
+from facescale.api.options import Options
+from facescale.pipelines import verify as pipeline
+from facescale.pipelines.census import Census
+from facescale.sources.opening import open_source
+from facescale.store.gallery import Snapshot, is_half_made
+from facescale.store.location import Location, Where
+from facescale.store.model import ModelData
+from facescale.store.record import Record, described, find_record, open_record
+
+
+def load(path: Where) -> Any:
+    """The `Model` or `Gallery` at a path. A stack opens as `open_faces` opens it."""
+    location = Location.of(path)
+    kind = "gallery" if is_half_made(location) else open_record(location, "model", "gallery", "stack")["kind"]
+    if kind == "stack":
+        from facescale.api.faces import open_faces
+
+        return open_faces(path)
+    return Model(ModelData.open(location).loaded(), location) if kind == "model" else Gallery(Snapshot.open(location))
+
+
+def inspect(path: Where, *, verify: bool = False, **options: Unpack[Options]) -> Record:
+    """Describe an output or a source of faces. `verify` reads all of it, and checks every checksum."""
+    location = Location.of(path)
+    record = {"kind": "gallery"} if is_half_made(location) else find_record(location) or {"kind": "faces"}
+    summary, kind = described(location, record), record["kind"]
+    with checked.runner(options) as runner:
+        if kind in ("matches", "images"):
+            pipeline.check_members(location, record)
+        if kind == "gallery":
+            snapshot = Snapshot.open(location)
+            summary = Gallery(snapshot).summary()
+            if verify:
+                pipeline.verify_gallery(snapshot, runner)
+        elif kind == "model" and verify:
+            ModelData.open(location).loaded()
+        elif kind == "matches" and verify:
+            pipeline.verify_table(location, record, runner)
+        elif kind == "faces" or verify:
+            # Any grid serves, so images of mixed or large sizes can be described too.
+            faces = open_source(path, None if kind == "stack" else (8, 8), checked.reading(options))
+            if kind == "faces":
+                summary |= {
+                    "faces": len(faces),
+                    **Census.of(faces.names()).summary(),
+                    "ignored": faces.ignored,
+                }
+            if verify:
+                pipeline.verify_faces(faces, runner)
+    return summary | {"verified": verify}

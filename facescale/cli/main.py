@@ -1,0 +1,46 @@
+"""The entry point: run a command, and turn a failure into a line of text and an exit status."""
+
+import json
+import signal
+import sys
+import traceback
+from collections.abc import Sequence
+
+from cyclopts import CycloptsError
+
+from facescale.cli.commands import app
+from facescale.cli.messages import printable
+from facescale.errors import FacescaleError, InputError
+
+
+def run(arguments: Sequence[str]) -> int:
+    try:
+        command, bound, _ = app.parse_args(list(arguments), print_error=False, exit_on_error=False)
+        command(*bound.args, **bound.kwargs)
+    except (Exception, KeyboardInterrupt) as error:
+        status, message = _explained(error)
+        if "--debug" in arguments:
+            traceback.print_exc()
+        print("facescale:", printable(" ".join(message.splitlines())), file=sys.stderr)
+        if "--json" in arguments:
+            print(json.dumps({"error": message, "status": status}))
+        return status
+    return 0
+
+
+def _explained(error: BaseException) -> tuple[int, str]:
+    if isinstance(error, KeyboardInterrupt):
+        return 130, "Interrupted. Run the same command again to go on."
+    if isinstance(error, CycloptsError):
+        return 2, f"{error} See --help."
+    if isinstance(error, FacescaleError):
+        return 2 if isinstance(error, InputError) else 1, str(error)
+    if isinstance(error, OSError):
+        return 1, f"{error}. Mend that, and run the same command again to go on."
+    return 1, f"{type(error).__name__}: {error}. Run again with --debug to see where."
+
+
+def main() -> None:
+    # Batch systems stop a job with SIGTERM, which then cleans up as Ctrl-C does.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    sys.exit(run(sys.argv[1:]))

@@ -1,0 +1,1 @@
+"""Where graphs run: threads or a cluster, thread limits and progress."""

@@ -1,0 +1,84 @@
+"""A plain Dask graph, built task by task."""
+
+import contextlib
+import functools
+import sys
+import threading
+import uuid
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+from dask.task_spec import DataNode, List, Task, TaskRef
+
+Ref = Any
+"""Stands for a task's result among the arguments of later tasks."""
+
+
+class Graph:
+    """Tasks under names that no other graph has, so a changed file can never meet a stale result."""
+
+    def __init__(self, layer: Mapping[Any, Any] | None = None) -> None:
+        self.tasks: dict[Any, Any] = dict(layer or {})
+        self.work: dict[Any, int] = {}
+        self._token = uuid.uuid4().hex
+
+    def add(self, function: Callable[..., Any], *arguments: Any, work: int = 0) -> Ref:
+        """Add a call, which counts as `work` units of progress. Results may be among `arguments`, or in lists."""
+        key = self._key(function.__name__.strip("_"))
+        arguments = tuple(List(*item) if isinstance(item, list) and item else item for item in arguments)
+        self.tasks[key] = Task(key, _with_one_thread, function, *arguments)
+        if work:
+            self.work[key] = work
+        return TaskRef(key)
+
+    def share(self, value: object) -> Ref:
+        """Add a value as one key. It reaches each worker once, and outlives the loss of them all."""
+        key = self._key("shared")
+        self.tasks[key] = DataNode(key, value)
+        return TaskRef(key)
+
+    def reduce(self, function: Callable[[Any, Any], Any], results: Sequence[Ref]) -> Ref:
+        """Combine results in a fixed tree, so that few are alive at once and rounding repeats."""
+        if len(results) == 1:
+            return results[0]
+        middle = len(results) // 2
+        return self.add(function, self.reduce(function, results[:middle]), self.reduce(function, results[middle:]))
+
+    def _key(self, name: str) -> tuple[str, int]:
+        return f"{name}-{self._token}", len(self.tasks)
+
+
+def _with_one_thread(function: Callable[..., Any], *arguments: Any) -> Any:
+    with one_blas_thread():
+        return function(*arguments)
+
+
+_lock = threading.Lock()
+_users = 0
+_limits: dict[bool, Any] = {}
+
+
+@functools.cache
+def _controller(with_scipy: bool) -> Any:
+    """SciPy brings a BLAS of its own, so the search for libraries is repeated once it is loaded."""
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
+
+
+@contextlib.contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """Tasks run side by side, and BLAS rounds differently with more threads. The last one out restores it."""
+    global _users
+    with _lock:
+        with_scipy = "scipy.linalg" in sys.modules
+        if with_scipy not in _limits:
+            _limits[with_scipy] = _controller(with_scipy).limit(limits=1, user_api="blas")
+        _users += 1
+    try:
+        yield
+    finally:
+        with _lock:
+            _users -= 1
+            while _limits and not _users:
+                _limits.popitem()[1].restore_original_limits()

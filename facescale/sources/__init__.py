@@ -1,0 +1,1 @@
+"""Folders, arrays and stacks, turned into faces on one grid."""

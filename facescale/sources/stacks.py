@@ -1,0 +1,46 @@
+"""Stacks as a source."""
+
+from dataclasses import dataclass
+
+from facescale.kernels.arrays import IndexArray, Size, runs, transposed
+from facescale.sources.faces import Block, Faces, Part
+from facescale.sources.images import fit_all
+from facescale.store.location import Location
+from facescale.store.names import Names, names_table
+from facescale.store.record import Record
+from facescale.store.stack import StoredBlock, block_length, stack_blocks
+
+
+@dataclass(frozen=True)
+class StackReader:
+    block: StoredBlock
+    stored: Size
+    size: Size
+    labelled: bool = True
+    faces: tuple[int, int] | None = None  # a run of the block's faces, or else all
+
+    def names(self) -> Names:
+        names = self.block.names()[slice(*self.faces or (None,))]
+        return names if self.labelled else names_table(names["id"])
+
+    def read(self, pixels: IndexArray | None = None) -> Block:
+        run = slice(*self.faces or (None,))
+        if self.size == self.stored:
+            return Block(self.block.values(pixels)[:, run], self.names())
+        faces = fit_all(transposed(self.block.values()[:, run]).reshape(-1, *self.stored[::-1]), self.size)
+        faces = faces.reshape(len(faces), -1)
+        return Block(transposed(faces if pixels is None else faces[:, pixels]), self.names())
+
+
+def open_stack(location: Location, record: Record, size: Size | None, labelled: bool) -> Faces:
+    stored = record["size"][0], record["size"][1]
+    size = size or stored
+    length = record["block"]
+    if size[0] * size[1] > stored[0] * stored[1]:  # a whole block might not fit in memory on the larger grid
+        length = min(length, block_length(record["faces"], size))
+    parts = []
+    for block in stack_blocks(location, record):
+        for run in runs(block.count, length):
+            reader = StackReader(block, stored, size, labelled, (run.start, run.stop))
+            parts.append(Part.of(reader, run.stop - run.start, block.digests, size, labelled, reader.faces))
+    return Faces(size, parts, location, decoded=size == stored)

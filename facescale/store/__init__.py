@@ -1,0 +1,1 @@
+"""The stored formats, and how an output is committed, checked and resumed."""
