@@ -1,7 +1,6 @@
 """The whole job on synthetic faces, offline."""
 
 import contextlib
-import io
 import tempfile
 from typing import Unpack
 
@@ -18,6 +17,7 @@ from facescale.sources.synthetic import synthetic_faces
 from facescale.store.location import Location, Where
 from facescale.store.output import is_vacant
 from facescale.store.record import Record
+from facescale.store.tables import MATCHES, read_csv
 
 _TRAINING, _ENROLLED, _PHOTOS = range(60), range(60, 160), 6
 _NOTICE = "SYNTHETIC.txt"
@@ -39,8 +39,6 @@ def demo(folder: Where | None = None, *, overwrite: bool = False, **options: Unp
 
 
 def _run(root: Location, options: RunOptions) -> Record:
-    from pyarrow import csv
-
     images, labels = synthetic_faces(_TRAINING, _PHOTOS)
     training = ingest(images, (root / "training.zarr").url, labels=labels, overwrite=True, **options)
     model = train(training, (root / "model.zarr").url, overwrite=True, **options)
@@ -51,7 +49,7 @@ def _run(root: Location, options: RunOptions) -> Record:
         images[~first], (root / "probes.zarr").url, labels=np.array(labels)[~first], overwrite=True, **options
     )
     identify(probes, gallery, (root / "matches.csv").url, overwrite=True, **options)
-    matches = csv.read_csv(io.BytesIO((root / "matches.csv").read())).to_pylist()
+    matches = [row for table in read_csv(root / "matches.csv", MATCHES) for row in table.to_pylist()]
     return {
         "training": training["faces"],
         "pixels": len(model.pixels),

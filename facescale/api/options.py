@@ -44,7 +44,7 @@ def reading(options: Mapping[str, Any]) -> Reading:
 def runner(options: Mapping[str, Any], known: type = Options) -> Runner:
     check_known(options, known)
     workers, scheduler = options.get("workers"), options.get("scheduler")
-    return Runner(whole("workers", workers, 1, 1024), scheduler and os.fspath(scheduler), options.get("quiet", False))
+    return Runner(whole("workers", workers, 1, 1024), scheduler, options.get("quiet", False))
 
 
 def check_known(options: Mapping[str, Any], known: type) -> None:

@@ -13,6 +13,7 @@ from facescale.store.gallery import Snapshot, is_half_made
 from facescale.store.location import Location, Where
 from facescale.store.model import ModelData
 from facescale.store.record import Record, described, find_record, open_record
+from facescale.store.tables import MATCHES, TableFormat
 
 
 def load(path: Where) -> Any:
@@ -30,6 +31,8 @@ def inspect(path: Where, *, verify: bool = False, **options: Unpack[Options]) ->
     """Describe an output or a source of faces. `verify` reads all of it, and checks every checksum."""
     location = Location.of(path)
     record = {"kind": "gallery"} if is_half_made(location) else find_record(location) or {"kind": "faces"}
+    if location.suffix == ".csv" and location.exists() and TableFormat(MATCHES, csv=True).has_header(location):
+        return {"path": str(location), "kind": "matches", "rows": pipeline.count_rows(location), "verified": True}
     summary, kind = described(location, record), record["kind"]
     with checked.runner(options) as runner:
         if kind in ("matches", "images"):

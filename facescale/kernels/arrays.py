@@ -27,3 +27,12 @@ def transposed(matrix: GreyArray, tile: int = 256) -> GreyArray:
 def runs(count: int, length: int) -> list[slice]:
     """Cut `range(count)` into consecutive slices of `length`; the last may be shorter."""
     return [slice(start, min(start + length, count)) for start in range(0, count, length)]
+
+
+def renumbered(rows: IndexArray) -> tuple[IndexArray, IndexArray]:
+    """As `np.unique(rows, return_inverse=True)`, without its sort."""
+    present = np.zeros(rows.max(initial=0) + 1, bool)
+    present[rows] = True
+    used, numbers = np.flatnonzero(present), np.empty(len(present), np.int32)
+    numbers[used] = np.arange(len(used))
+    return used, numbers[rows]

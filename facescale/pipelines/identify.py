@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from facescale.kernels.arrays import IndexArray
+from facescale.kernels.arrays import IndexArray, renumbered
 from facescale.kernels.encoding import Encoder
 from facescale.kernels.processor import use_integers
 from facescale.pipelines.searching import Searcher
@@ -56,7 +56,9 @@ class Matcher:
         if self.options.top > 1 or len(ranks) != len(probes):
             ranks += np.arange(len(ranks), dtype=np.int32) - np.searchsorted(found.probes, found.probes)
             probes = probes.take(to_arrow(found.probes))
-        threshold, rows = self.options.threshold, to_arrow(found.rows)
+        # A part's dictionary is written whole, so it must name only the faces that were matched.
+        used, rows = map(to_arrow, renumbered(found.rows))
+        threshold = self.options.threshold
         if threshold is None:
             thresholds, decisions = (
                 pa.nulls(len(rows), pa.float64()),
@@ -68,8 +70,8 @@ class Matcher:
         columns = [
             *probes.columns,
             to_arrow(ranks),
-            enrolled.labels.take(rows),
-            enrolled.ids.take(rows),
+            pa.DictionaryArray.from_arrays(rows, enrolled.labels.take(used), safe=False),
+            pa.DictionaryArray.from_arrays(rows, enrolled.ids.take(used), safe=False),
             to_arrow(found.distances),
             thresholds,
             pa.DictionaryArray.from_arrays(to_arrow(decisions), to_text(list(DECISIONS))),

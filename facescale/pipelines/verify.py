@@ -8,6 +8,7 @@ from facescale.store.gallery import Snapshot
 from facescale.store.location import Location
 from facescale.store.record import Record
 from facescale.store.segment import Segment
+from facescale.store.tables import MATCHES, read_csv
 
 
 def _read_part(reader: Reader) -> None:
@@ -48,3 +49,7 @@ def verify_table(location: Location, record: Record, runner: Runner) -> None:
     graph = Graph()
     parts = [graph.add(_read_table, location / name, work=1) for name in record["members"]]
     runner.compute(graph, parts, "Verifying", "parts")
+
+
+def count_rows(file: Location) -> int:
+    return sum(len(batch) for batch in read_csv(file, MATCHES))

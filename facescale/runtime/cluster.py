@@ -50,7 +50,6 @@ def _local(workers: int) -> Iterator[LocalCluster]:
             dashboard_address="127.0.0.1:0",
             worker_dashboard_address="127.0.0.1:0",
             scheduler_kwargs={"dashboard": False},
-            dashboard=False,
             silence_logs=logging.CRITICAL,
         ) as cluster,
     ):

@@ -1,6 +1,7 @@
 """Run graphs on threads, on local worker processes or on a cluster."""
 
 import contextlib
+import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -21,7 +22,7 @@ class Runner:
     """Where a job's graphs run. Workers start with the first graph, so a wrong call is refused at once."""
 
     workers: int | None = None
-    scheduler: str | None = None
+    scheduler: str | os.PathLike[str] | None = None
     quiet: bool = False
     _client: Any = None
     _exits: contextlib.ExitStack = field(default_factory=contextlib.ExitStack)
@@ -54,7 +55,9 @@ class Runner:
         if self._client is None and (self.has_own_client or "distributed" in sys.modules):
             from facescale.runtime.cluster import connect
 
-            self._client = self._exits.enter_context(connect(self.workers, self.scheduler))
+            self._client = self._exits.enter_context(
+                connect(self.workers, self.scheduler and os.fspath(self.scheduler))
+            )
         return self._client
 
 

@@ -18,7 +18,7 @@ from facescale.kernels.arrays import FloatArray
 from facescale.store import groups
 from facescale.store.location import Location
 from facescale.store.model import ModelData
-from facescale.store.names import NAMES, Names
+from facescale.store.names import Names, names_table, to_text
 from facescale.store.output import is_vacant
 from facescale.store.record import ZARR_ROOT, Record, find_record, new_record, noun, open_record, read_json
 from facescale.store.segment import SEGMENTS, Segment
@@ -26,6 +26,7 @@ from facescale.store.segment import SEGMENTS, Segment
 _MANIFESTS = "manifests"
 _MANIFEST = re.compile(r"\d{10}\.json")
 _OWN = re.compile(rf"{_MANIFESTS}|{SEGMENTS}|model-[0-9a-f]{{32}}|\.[0-9a-f]{{32}}\.draft")
+_IN_SEGMENTS = re.compile(r"[0-9a-f]{16}-[0-9a-f]{16}|zarr\.json|\.[0-9a-f]{32}\.draft")
 _ATTEMPTS = 100
 
 
@@ -67,12 +68,14 @@ class Snapshot:
         return np.concatenate([empty, *(segment.vectors() for segment in self.segments)])
 
     def names(self) -> Names:
-        return pa.concat_tables([NAMES.empty_table(), *(segment.names() for segment in self.segments)])
+        return pa.concat_tables([names_table(to_text([])), *(segment.names() for segment in self.segments)])
 
 
 def is_half_made(location: Location) -> bool:
+    """Whether this folder holds only what the making of a gallery writes before its root."""
     entries = location.entries()
-    return bool(entries) and all(map(_OWN.fullmatch, entries)) and (location / SEGMENTS / ZARR_ROOT).exists()
+    own = SEGMENTS in entries and all(map(_OWN.fullmatch, entries))
+    return own and all(map(_IN_SEGMENTS.fullmatch, (location / SEGMENTS).entries()))
 
 
 def existing(location: Location) -> Snapshot | None:
@@ -121,8 +124,9 @@ class Writer:
 
     def commit(self, model: ModelData, change: Callable[[Snapshot], Record | None]) -> Snapshot:
         """Apply `change`, which returns a manifest's new fields or None, to the gallery as it then is."""
+        blank = Snapshot(self.location, -1, {"space": self.space, "people": 0, "segments": []})
         for _ in range(_ATTEMPTS):
-            before = Snapshot.latest(self.location) or self._blank(model)
+            before = Snapshot.latest(self.location) or blank
             check_space(before, self.space)
             try:
                 fields = change(before)
@@ -130,17 +134,18 @@ class Writer:
                 if (Snapshot.latest(self.location) or before).number == before.number:
                     raise
                 continue  # another writer has replaced a segment
+            if before is blank:
+                self._found(model)
             after = before if fields is None else self._create(before, fields)
             if after is not None:
                 self._finish(before, after)
                 return after
         raise FacescaleError(f"{self.location} is being changed by too many other jobs. Try again.")
 
-    def _blank(self, model: ModelData) -> Snapshot:
+    def _found(self, model: ModelData) -> None:
         for name, data in model.files().items():
             (self.location / f"model-{self.space['model']}" / name).write(data, durable=True)
         (self.location / _MANIFESTS / ZARR_ROOT).write(groups.root_file(None))
-        return Snapshot(self.location, -1, {"space": self.space, "people": 0, "segments": []})
 
     def _create(self, before: Snapshot, fields: Record) -> Snapshot | None:
         after = Snapshot(self.location, before.number + 1, before.manifest | fields | {"writer": self.name})

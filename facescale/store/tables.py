@@ -2,12 +2,13 @@
 
 import json
 import shutil
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import pyarrow as pa
 
+from facescale.errors import InputError
 from facescale.store.location import Location
 from facescale.store.output import Output
 from facescale.store.record import RECORD_FILES, new_record
@@ -42,29 +43,26 @@ class TableFormat:
         return ",".join(self.schema.names).encode() + b"\n"
 
     def output(self, target: Location, kind: str, overwrite: bool) -> Output:
-        return Output(target, kind, overwrite, self._has_header if self.csv else None)
+        return Output(target, kind, overwrite, self.has_header if self.csv else None)
 
-    def _has_header(self, file: Location) -> bool:
+    def has_header(self, file: Location) -> bool:
         return bool(file.fs.cat_file(file.path, 0, len(self.header)) == self.header)
 
     def write_part(self, file: Location, table: Any) -> None:
         """Columns with few values may be dictionaries, which are written faster and read as plain text."""
         sink = pa.BufferOutputStream()
         if self.csv:
-            import pyarrow.compute as pc
             from pyarrow import csv
 
-            columns = [
-                pc.replace_substring_regex(column, f"^{_FORMULA}", r"'\1") if column.type == pa.string() else column
-                for column in table.cast(self.schema).columns
-            ]
-            csv.write_csv(pa.table(columns, self.schema.names), sink, csv.WriteOptions(include_header=False))
+            text = _with_text_replaced(table.cast(self.schema), f"^{_FORMULA}", r"'\1")
+            csv.write_csv(text, sink, csv.WriteOptions(include_header=False))
         else:
             from pyarrow import parquet
 
-            coded = [field.name for field in table.schema if pa.types.is_dictionary(field.type)]
+            # Dictionaries save as much as compression would, in a fraction of its time.
+            coded = [name for name in table.column_names if name not in ("probe", "distance")]
             options = {"store_schema": False, "write_statistics": False, "write_page_checksum": True}
-            parquet.write_table(table, sink, use_dictionary=coded, compression="lz4", **options)
+            parquet.write_table(table, sink, use_dictionary=coded, compression="none", **options)
         file.write(memoryview(sink.getvalue()))
 
     def join(self, file: Location, parts: Sequence[Location]) -> None:
@@ -83,3 +81,29 @@ class TableFormat:
         names = {f"part-{number:07}.parquet": part for number, part in enumerate(parts)}
         record = new_record(output.kind, job, **fields, members=list(names))
         output.publish(job, names, {RECORD_FILES[output.kind]: json.dumps(record, indent=1).encode()})
+
+
+def read_csv(file: Location, schema: Any) -> Iterator[Any]:
+    """Stream back a CSV file that `TableFormat` wrote."""
+    from pyarrow import csv
+
+    converting = csv.ConvertOptions(
+        column_types=schema, include_columns=schema.names, null_values=[""], strings_can_be_null=True
+    )
+    try:
+        with file.fs.open(file.path, "rb") as stream:
+            for batch in csv.open_csv(
+                stream, parse_options=csv.ParseOptions(newlines_in_values=True), convert_options=converting
+            ):
+                yield _with_text_replaced(pa.table(batch), f"^'{_FORMULA}", r"\1")
+    except (pa.ArrowInvalid, KeyError) as error:
+        raise InputError(f"Cannot read {file} as a table that facescale wrote: {error}") from error
+
+
+def _with_text_replaced(table: Any, pattern: str, replacement: str) -> Any:
+    import pyarrow.compute as pc
+
+    columns = [
+        pc.replace_substring_regex(c, pattern, replacement) if c.type == pa.string() else c for c in table.columns
+    ]
+    return pa.table(columns, table.column_names)

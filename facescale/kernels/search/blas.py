@@ -83,7 +83,9 @@ class BlasFilter:
                 least[active] = np.sort(np.hstack([least[active], minima]), axis=1)[:, :top]
                 limit = (least[:, -1] + margin) / (1 - 5 * self.error)
                 # `error` leaves room for this rounding of the limit.
-                passed = np.flatnonzero(keys <= limit[active, None].astype(keys.dtype))
+                passed = np.flatnonzero(
+                    keys <= limit[active, None].clip(max=np.finfo(keys.dtype).max).astype(keys.dtype)
+                )
                 probe, column = np.divmod(passed, keys.shape[1])
                 held.append((active[probe], column + columns.start, keys.ravel()[passed]))
                 count += len(passed)

@@ -85,8 +85,8 @@ class Space:
         """The float64 distance of each pair. These alone decide a search's result."""
         result = np.empty(len(pairs[0]))
         for run in runs(len(result), 1 + 32768 // len(self.centre)):
-            left = probes.values.take(pairs[0][run], axis=0).astype(np.float64, copy=False)
-            right = self.vectors.values.take(pairs[1][run], axis=0).astype(np.float64, copy=False)
+            left, right = probes.values.take(pairs[0][run], axis=0), self.vectors.values.take(pairs[1][run], axis=0)
+            left, right = left.astype(np.float64, copy=False), right.astype(np.float64, copy=False)
             if self.distance != "cosine":
                 right = left = np.subtract(left, right, out=left)
             if self.distance == "l1":

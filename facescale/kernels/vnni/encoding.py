@@ -7,10 +7,10 @@ from numba import njit
 from numpy.typing import NDArray
 
 from facescale.kernels.arrays import GreyArray
-from facescale.kernels.vnni.instructions import LANES, encode_tile
+from facescale.kernels.vnni.instructions import LANES, encode_tile, pair_up
 from facescale.kernels.vnni.layout import aligned, interleaved, padded
 
-_TILES = 4  # so that each cache line of pixel values is fetched once
+_FACES = 2 * LANES  # looked up at a time
 
 
 def encode(
@@ -21,29 +21,23 @@ def encode(
     scales: NDArray[np.float32],
 ) -> NDArray[np.float32]:
     """See `Encoder.encode`."""
-    panels = interleaved(weights, LANES)
-    faces = values.shape[1]
-    out = aligned((faces + -faces % LANES, len(panels) * LANES), np.float32)
-    pairs = aligned((_TILES, panels.shape[1], LANES), np.int32)
-    # Fresh, writable copies keep Numba to one compiled signature.
-    offsets, scales = padded(offsets, LANES).copy(), padded(scales, LANES).copy()
-    _encode(np.require(values, requirements=["C", "W"]), table.astype(np.int32), panels, offsets, scales, pairs, out)
+    panels, faces = interleaved(weights, LANES), values.shape[1]
+    terms = np.stack([padded(term, LANES).view(np.int32).reshape(-1, LANES) for term in (-offsets, scales)], axis=1)
+    # Fresh or writable arrays keep Numba to one compiled signature.
+    values = np.require(padded(values, 1, _FACES) if faces < _FACES else values, requirements=["C", "W"])
+    out = aligned((values.shape[1], len(panels) * LANES), np.float32)
+    _encode(values, table.copy(), panels, terms, aligned((panels.shape[1], _FACES), np.int32), out)
     return np.ascontiguousarray(out[:faces, : len(weights)])
 
 
-@njit(nogil=True, cache=True)
-def _encode(values: Any, table: Any, panels: Any, offsets: Any, scales: Any, pairs: Any, out: Any) -> None:
+@njit(nogil=True, cache=True, _nrt=False)
+def _encode(values: Any, table: Any, panels: Any, terms: Any, pairs: Any, out: Any) -> None:
     pixels, faces = values.shape
-    steps = panels.shape[1]
-    for start in range(0, faces, _TILES * LANES):
-        count = min(_TILES * LANES, faces - start)
-        for step in range(steps):
+    for start in range(0, faces, _FACES):
+        face = min(start, faces - _FACES)  # the last run overlaps the one before
+        for step in range(len(pairs)):
             # With an odd number of pixels, the last one is paired with itself at a weight of zero.
-            low, high = values[2 * step, start:], values[min(2 * step + 1, pixels - 1), start:]
-            for face in range(count):
-                pairs[face >> 4, step, face & 15] = table[low[face]] | table[high[face]] << 16
+            pair_up(values, 2 * step, min(2 * step + 1, pixels - 1), face, table, pairs, step)
         for panel in range(len(panels)):
-            column = panel * LANES
-            for tile in range((count + LANES - 1) // LANES):
-                target = out[start + tile * LANES, column:]
-                encode_tile(pairs[tile], panels[panel], steps, offsets[column:], scales[column:], target, out.shape[1])
+            for first in range(0, _FACES, LANES):
+                encode_tile(pairs, first, panels, panel, terms, out, face + first)

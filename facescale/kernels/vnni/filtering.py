@@ -15,16 +15,17 @@ from facescale.kernels.search.space import FAR, Pairs, Space, Vectors
 from facescale.kernels.vnni.instructions import (
     LANES,
     PANEL,
+    PANELS,
     PROBES,
-    at_most,
     key_tile,
+    keys_within,
+    least_key,
     lowest_bit,
-    smallest_lane,
+    panels_within,
 )
 from facescale.kernels.vnni.layout import aligned, interleaved
 
-_PANELS = 16
-_CHUNK = _PANELS * PANEL  # enrolled vectors that share a step; their keys fit the level 1 cache
+_CHUNK = PANELS * PANEL  # enrolled vectors that share a step
 _TILE = 510 * PROBES
 _CAPACITY = 1 << 16
 _ROUNDING = 2.0**-20  # bounds a key's float32 error, relative to |p̂|² + |ĝ|²
@@ -32,11 +33,16 @@ _TIE = 1 + 1e-9  # distances this close may be in either order in float64, so bo
 # The loops are compiled with fastmath, which rules out infinity.
 _NO_CUTOFF, _NO_LIMIT, _PADDING = 1e300, 1e38, 3e38
 
-_compiled = njit(nogil=True, cache=True, fastmath=True, error_model="numpy")
+# Without `_nrt`, arrays carry no reference counts, whose atomic updates took a tenth of the time.
+_OPTIONS = {"fastmath": True, "error_model": "numpy", "_nrt": False}
+_compiled, _inlined = (
+    njit(nogil=True, cache=True, **_OPTIONS),
+    njit(forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS),
+)
 
 
 class _Rounded(NamedTuple):
-    codes: Any  # (face, k) int8, with k padded to whole words
+    codes: Any  # (face, k) int8, padded to whole groups of probes and whole words
     steps: Any  # the value of one unit of a code
     errors: Any  # |x − x̂|
     squares: Any  # |x̂|², lowered by the keys' rounding
@@ -64,6 +70,14 @@ class _Found(NamedTuple):
     squares: Any
 
 
+class _Scratch(NamedTuple):
+    """One group of probes against one chunk."""
+
+    keys: Any
+    terms: Any
+    done: Any  # for each probe, keys up to here have been visited
+
+
 class IntegerFilter:
     """Proposes every pair that could be among a probe's closest people."""
 
@@ -87,32 +101,31 @@ class IntegerFilter:
 
     def _rounded(self, vectors: Vectors, steps: FloatArray | None = None) -> _Rounded:
         count, width = vectors.values.shape
-        codes = np.zeros((count, width + -width % 4), np.int8)
+        codes = np.zeros((count + -count % PROBES, width + -width % 4), np.int8)
         rounded = _Rounded(codes, np.zeros(count) if steps is None else steps, *np.empty((3, count)))
-        _round(vectors.values, vectors.factors, self.space.centre, self.space.scale, rounded)
+        _round(vectors.values, vectors.factors, self.space.centre, self.space.scale, np.empty(width), rounded)
         return rounded
 
     def pairs(self, probes: Vectors, top: int) -> Iterator[Pairs]:
-        keys, least = aligned((_PANELS, PROBES, PANEL), np.float32), aligned((PROBES, LANES), np.float32)
+        keys = aligned((PROBES, PANELS + 1, PANEL), np.float32)
+        keys[:] = _PADDING
+        scratch = _Scratch(keys, np.zeros((2, PROBES), np.int32), np.empty(PROBES, np.float32))
         buffers = np.empty(_CAPACITY, np.int64), np.empty(_CAPACITY, np.int64), np.empty(_CAPACITY)
         for run in runs(len(probes), _TILE):
             tile = probes[run]
             rounded = self._rounded(tile)
-            codes = interleaved(rounded.codes, PROBES)
+            rounded = rounded._replace(codes=rounded.codes.view(np.int32))
             found = _Found(np.full((len(tile), top), _NO_CUTOFF), np.full((len(tile), top), -1), *buffers)
             position = 0
-            while position < len(codes) * len(self.enrolled.steps):
-                position, count = _scan(
-                    position, tile.values, tile.factors, codes, rounded, self.enrolled, found, keys, least
-                )
+            while position < len(rounded.codes) // PROBES * len(self.enrolled.steps):
+                position, count = _scan(position, tile.values, tile.factors, rounded, self.enrolled, found, scratch)
                 yield found.probes[:count] + run.start, found.rows[:count].copy()
 
 
 @_compiled
-def _round(values: Any, factors: Any, centre: Any, scale: float, out: _Rounded) -> None:
+def _round(values: Any, factors: Any, centre: Any, scale: float, framed: Any, out: _Rounded) -> None:
     """Round each vector in the frame to 8 bits, with its given step or, if that is zero, the finest."""
     codes, steps, errors, squares, sums = out
-    framed = np.empty(values.shape[1])
     magnitudes = framed.view(np.int64)
     for face in range(len(values)):
         for j in range(len(framed)):
@@ -135,116 +148,138 @@ def _round(values: Any, factors: Any, centre: Any, scale: float, out: _Rounded) 
         squares[face] = square * step * step * (1 - _ROUNDING)
 
 
-@njit(inline="always")
+@_inlined
 def _limit(cutoff: float, error: float, square: float, slack: float) -> Any:
     """The largest key of a pair whose squared distance could be within `cutoff`."""
     return np.float32(min((np.sqrt(cutoff + slack) + error) ** 2 * (1 + _ROUNDING) - square, _NO_LIMIT))
 
 
-@njit(inline="always")
-def _tighten(cutoffs: Any, people: Any, probe: int, person: int, square: float) -> None:
-    """Count a person among a probe's closest, once."""
-    place = 0
-    while place < people.shape[1] - 1 and people[probe, place] != person:
-        place += 1
-    if square < cutoffs[probe, place]:
-        while place > 0 and cutoffs[probe, place - 1] > square:
-            cutoffs[probe, place], people[probe, place] = cutoffs[probe, place - 1], people[probe, place - 1]
-            place -= 1
-        cutoffs[probe, place], people[probe, place] = square, person
+@_inlined
+def _find_keys(first: int, members: int, chunk: int, rounded: _Rounded, enrolled: _Enrolled, scratch: _Scratch) -> None:
+    slopes = scratch.terms.view(np.float32)
+    for member in range(members):
+        probe = first + member
+        scratch.terms[0, member] = -128 * rounded.sums[probe]  # undoes the panels' offset
+        slopes[1, member] = (
+            -2 * rounded.steps[probe] * enrolled.steps[chunk] if rounded.squares[probe] < FAR**2 else 0.0
+        )
+        scratch.done[member] = -_PADDING
+        for lane in range(LANES):
+            scratch.keys[member, PANELS, lane] = _PADDING
+    for panel in range(chunk * PANELS, min((chunk + 1) * PANELS, len(enrolled.panels))):
+        key_tile(rounded.codes, first, scratch.terms, enrolled.panels, enrolled.heights, panel, scratch.keys)
 
 
-@_compiled
-def _compact(found: _Found, count: int, slack: float) -> int:
-    """Drop the pairs that later ones have beaten."""
+@_inlined
+def _next_band(
+    probe: int, member: int, chunk: int, rounded: _Rounded, enrolled: _Enrolled, found: _Found, scratch: _Scratch
+) -> Any:
+    """How far to visit a probe's keys next. Close pairs come first, since they tighten the limit for the rest."""
+    square, cutoff, done = rounded.squares[probe], found.cutoffs[probe, -1], scratch.done[member]
+    error = rounded.errors[probe] + enrolled.errors[chunk] if square < FAR**2 else 1e150
+    band, lowest = _limit(cutoff, error, square, enrolled.slack), least_key(scratch.keys, member)
+    if lowest > band:
+        return done
+    if cutoff < _NO_CUTOFF:
+        return band
+    if done < lowest:  # the first band nearly always settles the closest person
+        nearest = (np.sqrt(max(lowest + square, 0.0)) + error / 8) ** 2
+        return max(lowest, _limit(nearest, error, square, enrolled.slack))
+    for lane in range(LANES):  # the next lane's least key is likely to be the next person's
+        if done < scratch.keys[member, PANELS, lane] < band:
+            band = scratch.keys[member, PANELS, lane]
+    return band
+
+
+@_inlined
+def _propose(
+    probe: int, member: int, chunk: int, band: float, enrolled: _Enrolled, found: _Found, scratch: _Scratch, count: int
+) -> int:
+    """Add the pairs whose keys lie in the band."""
+    width = min(PANELS, len(enrolled.panels) - chunk * PANELS)
+    waiting = panels_within(scratch.keys, member, band) & ((1 << width) - 1)
+    while waiting:
+        panel = lowest_bit(waiting)
+        waiting &= waiting - 1
+        bits = keys_within(scratch.keys, member, panel, band) & ~keys_within(
+            scratch.keys, member, panel, scratch.done[member]
+        )
+        while bits:
+            found.probes[count] = probe
+            found.rows[count] = enrolled.order[chunk * _CHUNK + panel * PANEL + lowest_bit(bits)]
+            bits &= bits - 1
+            count += 1
+    scratch.done[member] = band
+    return count
+
+
+@_inlined
+def _score(start: int, end: int, values: Any, factors: Any, enrolled: _Enrolled, found: _Found) -> None:
+    """Find squared distances in float64. No pair waits for another, so their reads from memory overlap."""
+    for i in range(start, end):
+        probe, row, square = found.probes[i], found.rows[i], 0.0
+        left, right = factors[probe], enrolled.factors[row]
+        for j in range(values.shape[1]):
+            square += (values[probe, j] * left - enrolled.values[row, j] * right) ** 2
+        # A zero vector is at cosine distance 1 from everything.
+        found.squares[i] = (square if left > 0 and right > 0 else 2.0) * enrolled.scale**2
+
+
+@_inlined
+def _tighten(start: int, end: int, enrolled: _Enrolled, found: _Found) -> None:
+    """Count each pair's person among its probe's closest, once."""
+    cutoffs, people = found.cutoffs, found.people
+    for i in range(start, end):
+        probe, square = found.probes[i], found.squares[i]
+        if people.shape[1] == 1:
+            cutoffs[probe, 0] = min(cutoffs[probe, 0], square)
+        elif square < cutoffs[probe, -1]:
+            person, place = enrolled.people[found.rows[i]], 0
+            while place < people.shape[1] - 1 and people[probe, place] != person:
+                place += 1
+            if square < cutoffs[probe, place]:
+                while place > 0 and cutoffs[probe, place - 1] > square:
+                    cutoffs[probe, place], people[probe, place] = cutoffs[probe, place - 1], people[probe, place - 1]
+                    place -= 1
+                cutoffs[probe, place], people[probe, place] = square, person
+
+
+@_inlined
+def _compact(start: int, end: int, found: _Found, slack: float) -> int:
+    """Drop the pairs that others have beaten, and return the new end."""
     cutoffs, _, probes, rows, squares = found
-    kept = 0
-    for i in range(count):
-        probes[kept], rows[kept], squares[kept] = probes[i], rows[i], squares[i]
-        kept += squares[i] <= cutoffs[probes[i], -1] * _TIE + slack
-    return kept
+    for i in range(start, end):
+        probes[start], rows[start], squares[start] = probes[i], rows[i], squares[i]
+        start += squares[i] <= cutoffs[probes[i], -1] * _TIE + slack
+    return start
 
 
 @_compiled
 def _scan(
-    position: int,
-    values: Any,
-    factors: Any,
-    codes: Any,
-    rounded: _Rounded,
-    enrolled: _Enrolled,
-    found: _Found,
-    keys: Any,
-    least: Any,
+    position: int, values: Any, factors: Any, rounded: _Rounded, enrolled: _Enrolled, found: _Found, scratch: _Scratch
 ) -> tuple[int, int]:
     """Compare groups of probes with chunks from `position` on, until all are done or `found` is full."""
-    _, steps, errors, squares, sums = rounded
-    panels, heights, chunk_steps, chunk_errors, order, exact, exact_factors, people, scale, slack = enrolled
-    cutoffs, closest, found_probes, found_rows, found_squares = found
-    starts = np.zeros(2 * PROBES, np.int32)
-    slopes = starts.view(np.float32)[PROBES:]
-    count = 0
-    while position < len(codes) * len(chunk_steps):
+    count, groups = 0, len(rounded.codes) // PROBES
+    while position < groups * len(enrolled.steps):
         if count > _CAPACITY - PROBES * _CHUNK:
-            count = _compact(found, count, slack)
+            count = _compact(0, count, found, enrolled.slack)
             if count > _CAPACITY * 3 // 4:
                 break
-        chunk, group = divmod(position, len(codes))
-        position += 1
-        members = min(PROBES, len(values) - group * PROBES)
-        for member in range(members):
-            probe = group * PROBES + member
-            starts[member] = -128 * sums[probe]  # undoes the panels' offset
-            slopes[member] = -2 * steps[probe] * chunk_steps[chunk] if squares[probe] < FAR**2 else 0.0
-            for lane in range(LANES):
-                least[member, lane] = _PADDING
-        first = chunk * _PANELS
-        width = min(_PANELS, len(panels) - first)
-        for panel in range(width):
-            key_tile(
-                codes[group],
-                panels[first + panel],
-                codes.shape[1],
-                starts,
-                heights[first + panel],
-                keys[panel],
-                least,
-            )
-
-        for member in range(members):
-            probe = group * PROBES + member
-            error = errors[probe] + chunk_errors[chunk] if squares[probe] < FAR**2 else 1e150
-            limit = _limit(cutoffs[probe, -1], error, squares[probe], slack)
-            lowest = smallest_lane(least[member])
-            if lowest > limit:
-                continue
-            # Keys are visited in widening bands, since close pairs tighten the limit for the rest.
-            # The first band is wide enough to settle the closest person.
-            nearest = (np.sqrt(max(lowest + squares[probe], 0.0)) + error) ** 2 * (1 + 1e-3)
-            done, band = np.float32(-_PADDING), max(lowest, _limit(nearest, error, squares[probe], slack))
-            while done < limit:
-                for panel in range(width):
-                    bits = at_most(keys[panel, member], min(band, limit))
-                    while bits:
-                        lane = lowest_bit(bits)
-                        bits &= bits - 1
-                        if not done < keys[panel, member, lane] <= limit:
-                            continue
-                        row = order[(first + panel) * PANEL + lane]
-                        left, right, square = factors[probe], exact_factors[row], 0.0
-                        for j in range(values.shape[1]):
-                            square += (values[probe, j] * left - exact[row, j] * right) ** 2
-                        # A zero vector is at cosine distance 1 from everything.
-                        square = (square if left > 0 and right > 0 else 2.0) * scale * scale
-                        if square <= cutoffs[probe, -1] * _TIE + slack:
-                            found_probes[count], found_rows[count], found_squares[count] = probe, row, square
-                            count += 1
-                            _tighten(cutoffs, closest, probe, people[row], square)
-                            limit = _limit(cutoffs[probe, -1], error, squares[probe], slack)
-                done, band = band, np.float32(_NO_LIMIT)
-                if cutoffs[probe, -1] == _NO_CUTOFF:
-                    # The next lane's least key is likely to be the next person's.
-                    for lane in range(LANES):
-                        if done < least[member, lane] < band:
-                            band = least[member, lane]
-    return position, _compact(found, count, slack)
+        chunk, group = divmod(position, groups)
+        first, position = group * PROBES, position + 1
+        members = min(PROBES, len(values) - first)
+        _find_keys(first, members, chunk, rounded, enrolled, scratch)
+        widened = True
+        while widened:
+            start, widened = count, False
+            for member in range(members):
+                band = _next_band(first + member, member, chunk, rounded, enrolled, found, scratch)
+                if band > scratch.done[member]:
+                    count, widened = (
+                        _propose(first + member, member, chunk, band, enrolled, found, scratch, count),
+                        True,
+                    )
+            _score(start, count, values, factors, enrolled, found)
+            _tighten(start, count, enrolled, found)
+            count = _compact(start, count, found, enrolled.slack)
+    return position, _compact(0, count, found, enrolled.slack)
