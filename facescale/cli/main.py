@@ -1,5 +1,6 @@
 """The entry point: run a command, and turn a failure into a line of text and an exit status."""
 
+import gc
 import json
 import signal
 import sys
@@ -43,4 +44,8 @@ def _explained(error: BaseException) -> tuple[int, str]:
 def main() -> None:
     # Batch systems stop a job with SIGTERM, which then cleans up as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    sys.exit(run(sys.argv[1:]))
+    # Libraries make many lasting objects. Collecting among them, then and on exit, took a fifth of a short job.
+    gc.set_threshold(100_000)
+    status = run(sys.argv[1:])
+    gc.freeze()
+    sys.exit(status)

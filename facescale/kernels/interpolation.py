@@ -5,9 +5,10 @@ import numpy as np
 from facescale.kernels.arrays import BoolArray, FloatArray, IndexArray, Size
 from facescale.kernels.eigenfaces import Eigenfaces
 
-_ITERATIONS = 40
-_SETTLED = 2e-4  # a step that gains a smaller share of the objective is the last
+_ITERATIONS = 15
+_SETTLED = 1e-3  # a step that gains a smaller share of the objective is the last
 _NUDGE = 0.15  # of the mean spacing between pixels: how far a restart begins from the first
+_BLURS = (0.25, 0.12, 0)  # of the same spacing. Blurred eigenfaces have fewer local minima, so they lead the way
 
 
 def least_squares_map(eigenfaces: FloatArray, pixels: IndexArray) -> FloatArray:
@@ -57,14 +58,17 @@ def restart(
 
     `allowed` is (y, x). Returns distinct allowed pixels in ascending order, no worse than `start`.
     """
-    height, width = allowed.shape
+    from scipy.ndimage import gaussian_filter
+
+    (height, width), spacing = allowed.shape, np.sqrt(allowed.sum() / len(start))
     points = np.stack(np.divmod(start, width)).astype(np.float64)
     if index:
-        spread = _NUDGE * np.sqrt(allowed.sum() / len(start))
-        points += np.random.default_rng([seed, index]).normal(0, spread, points.shape)
+        points += np.random.default_rng([seed, index]).normal(0, _NUDGE * spacing, points.shape)
     fields = faces.factor()
     fields[:, :components] = faces.vectors[:components].T
-    points = _minimised(fields, components, points, (width, height), allowed)
+    for blur in _BLURS:
+        blurred = gaussian_filter(fields.reshape(height, width, -1), blur * spacing, axes=(0, 1), truncate=2.5)
+        points = _minimised(blurred.reshape(fields.shape), components, points, (width, height), allowed)
     found = [np.sort(start), np.sort(nearest_free(points, allowed))]
     return min(found, key=lambda pixels: coefficient_error(faces, components, pixels))
 

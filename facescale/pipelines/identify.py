@@ -1,6 +1,5 @@
 """Find each probe's closest enrolled people."""
 
-from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -56,8 +55,7 @@ class Matcher:
         if self.options.top > 1 or len(ranks) != len(probes):
             ranks += np.arange(len(ranks), dtype=np.int32) - np.searchsorted(found.probes, found.probes)
             probes = probes.take(to_arrow(found.probes))
-        # A part's dictionary is written whole, so it must name only the faces that were matched.
-        used, rows = map(to_arrow, renumbered(found.rows))
+        rows = found.rows
         threshold = self.options.threshold
         if threshold is None:
             thresholds, decisions = (
@@ -70,13 +68,19 @@ class Matcher:
         columns = [
             *probes.columns,
             to_arrow(ranks),
-            pa.DictionaryArray.from_arrays(rows, enrolled.labels.take(used), safe=False),
-            pa.DictionaryArray.from_arrays(rows, enrolled.ids.take(used), safe=False),
+            _coded(enrolled.people, enrolled.index.space.people[rows]),
+            _coded(enrolled.ids, rows),
             to_arrow(found.distances),
             thresholds,
             pa.DictionaryArray.from_arrays(to_arrow(decisions), to_text(list(DECISIONS))),
         ]
         return pa.table(columns, MATCHES.names), np.bincount(decisions[ranks == 1], minlength=len(DECISIONS))
+
+
+def _coded(texts: Any, rows: IndexArray) -> Any:
+    """These rows of distinct texts. Parquet writes a dictionary whole, so it holds only what is used."""
+    used, numbers = map(to_arrow, renumbered(rows))
+    return pa.DictionaryArray.from_arrays(numbers, texts.take(used), safe=False)
 
 
 def _start(faces: Faces, gallery: Snapshot, encoder: Encoder, options: Matching) -> tuple[Graph, Ref]:
@@ -101,23 +105,12 @@ def identify_lazily(faces: Faces, gallery: Snapshot, encoder: Encoder, options: 
     return dask.dataframe.from_graph(graph.tasks, meta, [None] * (len(keys) + 1), keys, "matches")
 
 
-def _write(matcher: Matcher, reader: Reader, form: TableFormat, file: Location) -> IndexArray:
+def _write(matcher: Matcher, reader: Reader, form: TableFormat, stage: Location, part: str) -> str:
+    """The file's name ends with its counts of decisions, so that resuming need not read it."""
     table, counts = matcher.matches(reader)
-    form.write_part(file, table)
-    _counts_file(file).write(counts.astype("<i8").tobytes())
-    return counts
-
-
-def _counts_file(part: Location) -> Location:
-    return part.parent / f"{part.name}.counts"
-
-
-def _written(file: Location) -> IndexArray:
-    return np.frombuffer(_counts_file(file).read(), "<i8")
-
-
-def _join(form: TableFormat, file: Location, parts: Sequence[Location], counts: list[IndexArray]) -> None:
-    form.join(file, parts)
+    name = ".".join([part, *map(str, counts)])
+    form.write_part(stage / name, table)
+    return name
 
 
 def identify(
@@ -144,15 +137,16 @@ def identify(
         return summary
     with output.staging() as staged:
         graph, matcher = _start(faces, gallery, encoder, options)
-        files = [output.stage / fingerprint(settings, part.fingerprint, n) for n, part in enumerate(faces.parts)]
-        counts = [
-            graph.add(_written, file)
-            if {file.name, _counts_file(file).name} <= staged
-            else graph.add(_write, matcher, part.reader, form, file, work=part.count)
-            for part, file in zip(faces.parts, files, strict=True)
-        ]
-        joined = [graph.add(_join, form, output.stage / job, tuple(files), counts)] if form.csv else []
-        totals = np.sum(runner.compute(graph, [*counts, *joined], "Identifying")[: len(counts)], axis=0)
+        done, files = {name.partition(".")[0]: name for name in staged}, []
+        for number, part in enumerate(faces.parts):
+            name = fingerprint(settings, part.fingerprint, number)
+            if name in done:
+                files.append(graph.share(done[name]))
+            else:
+                files.append(graph.add(_write, matcher, part.reader, form, output.stage, name, work=part.count))
+        joined = [graph.add(form.join, output.stage, job, files)] if form.csv else []
+        files = runner.compute(graph, [*files, *joined], "Identifying")[: len(files)]
+        totals = np.array([file.split(".")[1:] for file in files], np.int64).sum(axis=0)
         summary["decisions"] = dict(zip(DECISIONS, totals.tolist(), strict=True))
-        form.publish(output, job, [file.name for file in files], **summary)
+        form.publish(output, job, files, **summary)
     return summary

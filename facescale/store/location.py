@@ -112,7 +112,7 @@ class Location:
         return dict(sorted((path, _remote_stamp(info)) for path, info in relative))
 
     def read(self) -> bytes:
-        return bytes(self.fs.cat_file(self.path))
+        return Path(self.path).read_bytes() if self.local else bytes(self.fs.cat_file(self.path))
 
     def read_ranges(self, ranges: Sequence[tuple[int, int]]) -> GreyArray:
         """The bytes from each start to its end, joined."""
@@ -152,17 +152,26 @@ class Location:
     def writing(self, *, exclusive: bool = False) -> Iterator[Any]:
         """A stream into a file that appears only if the block finishes."""
         draft = self.parent / f".{uuid.uuid4().hex}.draft"
-        self.fs.makedirs(self.parent.path, exist_ok=True)
         try:
-            with self.fs.open(draft.path, "wb") as file:
+            with draft._created() as file:
                 yield file
             os.link(draft.path, self.path) if exclusive else draft.move(self)
         finally:
             draft.delete()
 
+    def _created(self) -> Any:
+        if not self.local:
+            return self.fs.open(self.path, "wb")
+        self._make_parent()
+        return Path(self.path).open("wb")
+
+    def _make_parent(self) -> None:
+        if not Path(self.path).parent.is_dir():
+            Path(self.path).parent.mkdir(parents=True, exist_ok=True)
+
     def move(self, target: "Location") -> None:
         if self.local:
-            self.fs.makedirs(target.parent.path, exist_ok=True)
+            target._make_parent()
             Path(self.path).replace(target.path)
         else:
             self.fs.cp_file(self.path, target.path)

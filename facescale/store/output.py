@@ -144,8 +144,9 @@ class Output:
                 (self.stage / parts[""]).move(self.target)
         else:
             if parts[last] in staged:
-                if marker:
-                    (self.target / marker).write(_UNFINISHED)
+                if marker:  # by way of the stage, so that a kill leaves no draft in the output
+                    (self.stage / fingerprint(marker)).write(_UNFINISHED)
+                    (self.stage / fingerprint(marker)).move(self.target / marker)
                 (self.target / last).delete()
                 for name in sorted(parts, key=last.__eq__):
                     if parts[name] in staged:

@@ -65,12 +65,12 @@ class TableFormat:
             parquet.write_table(table, sink, use_dictionary=coded, compression="none", **options)
         file.write(memoryview(sink.getvalue()))
 
-    def join(self, file: Location, parts: Sequence[Location]) -> None:
-        """Make one CSV file of parts."""
-        with file.writing() as joined:
+    def join(self, stage: Location, job: str, parts: Sequence[str]) -> None:
+        """Make one CSV file of staged parts."""
+        with (stage / job).writing() as joined:
             joined.write(self.header)
             for part in parts:
-                with part.fs.open(part.path, "rb") as rows:
+                with stage.fs.open((stage / part).path, "rb") as rows:
                     shutil.copyfileobj(rows, joined)
 
     def publish(self, output: Output, job: str, parts: Sequence[str], **fields: Any) -> None:

@@ -30,7 +30,6 @@ class Index:
         self._lock = threading.Lock()
 
     def _filter(self, integers: bool) -> Filter:
-        integers = integers and self.space.distance != "l1"
         with self._lock:
             if integers and integers not in self._filters:
                 from facescale.kernels.vnni.filtering import IntegerFilter
@@ -48,8 +47,9 @@ class Index:
         `excluded` has, for each probe, a row that it may not match, or -1.
         """
         probes, people = Vectors.under(self.space.distance, vectors), self.space.people
+        integers = integers and self.space.distance != "l1"
         wanted = min(top + (excluded is not None), self.people)
-        found = self._ranked(probes, self._filter(integers).pairs(probes, wanted), wanted)
+        found = self._ranked(probes, self._filter(integers).pairs(probes, wanted), wanted, integers)
         if excluded is None:
             return found
         # Only the excluded face's own person can be at a wrong row, so their other faces are scored too.
@@ -57,10 +57,10 @@ class Index:
         others = self._ranked(probes, self._other_faces(found.probes[beaten], found.rows[beaten]), 1)
         return closest_people([found.take(np.flatnonzero(~beaten)), others], people, top)
 
-    def _ranked(self, probes: Vectors, batches: Iterator[Pairs], top: int) -> Candidates:
+    def _ranked(self, probes: Vectors, batches: Iterator[Pairs], top: int, integers: bool = False) -> Candidates:
         found, unranked = [Candidates(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0))], 0
         for pairs in batches:
-            found.append(Candidates(*pairs, self.space.distances(probes, pairs)))
+            found.append(Candidates(*pairs, self.space.distances(probes, pairs, integers)))
             unranked += len(pairs[0])
             if unranked > _UNRANKED:
                 found, unranked = [closest_people(found, self.space.people, top)], 0

@@ -81,17 +81,25 @@ class Space:
         """What to add to squared distances in the frame so that zero vectors act as unit vectors."""
         return (vectors.factors == 0) * self.scale**2
 
-    def distances(self, probes: Vectors, pairs: Pairs) -> FloatArray:
-        """The float64 distance of each pair. These alone decide a search's result."""
-        result = np.empty(len(pairs[0]))
-        for run in runs(len(result), 1 + 32768 // len(self.centre)):
-            left, right = probes.values.take(pairs[0][run], axis=0), self.vectors.values.take(pairs[1][run], axis=0)
-            left, right = left.astype(np.float64, copy=False), right.astype(np.float64, copy=False)
-            if self.distance != "cosine":
-                right = left = np.subtract(left, right, out=left)
-            if self.distance == "l1":
-                right = np.sign(left)
-            np.einsum("ij,ij->i", left, right, out=result[run])
+    def distances(self, probes: Vectors, pairs: Pairs, integers: bool = False) -> FloatArray:
+        """The float64 distance of each pair. These alone decide a search's result.
+
+        Terms are added strictly in order, so every processor gives the same bits.
+        """
+        sums = np.empty(len(pairs[0]))
+        if integers:
+            from facescale.kernels.vnni.filtering import add_terms
+
+            add_terms(probes.values, self.vectors.values, *pairs, self.distance == "cosine", sums)
+        for run in [] if integers else runs(len(sums), 1 + 32768 // len(self.centre)):
+            terms = probes.values.take(pairs[0][run], axis=0).astype(np.float64, copy=False)
+            right = self.vectors.values.take(pairs[1][run], axis=0)
+            if self.distance == "cosine":
+                terms *= right
+            else:
+                terms -= right
+                (np.square if self.distance == "l2" else np.abs)(terms, out=terms)
+            sums[run] = terms.cumsum(axis=1, out=terms)[:, -1]
         if self.distance == "cosine":
-            return np.clip(1 - result * probes.factors[pairs[0]] * self.vectors.factors[pairs[1]], 0, 2)
-        return np.sqrt(result) if self.distance == "l2" else result
+            return np.clip(1 - sums * probes.factors[pairs[0]] * self.vectors.factors[pairs[1]], 0, 2)
+        return np.sqrt(sums) if self.distance == "l2" else sums

@@ -3,10 +3,10 @@
 from typing import Any
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
 from facescale.kernels.arrays import GreyArray
+from facescale.kernels.vnni.compiling import compiled
 from facescale.kernels.vnni.instructions import LANES, encode_tile, pair_up
 from facescale.kernels.vnni.layout import aligned, interleaved, padded
 
@@ -30,7 +30,7 @@ def encode(
     return np.ascontiguousarray(out[:faces, : len(weights)])
 
 
-@njit(nogil=True, cache=True, _nrt=False)
+@compiled(fastmath=False)
 def _encode(values: Any, table: Any, panels: Any, terms: Any, pairs: Any, out: Any) -> None:
     pixels, faces = values.shape
     for start in range(0, faces, _FACES):

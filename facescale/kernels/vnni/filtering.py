@@ -8,10 +8,10 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import njit
 
 from facescale.kernels.arrays import FloatArray, runs
 from facescale.kernels.search.space import FAR, Pairs, Space, Vectors
+from facescale.kernels.vnni.compiling import compiled, inlined
 from facescale.kernels.vnni.instructions import (
     LANES,
     PANEL,
@@ -32,13 +32,6 @@ _ROUNDING = 2.0**-20  # bounds a key's float32 error, relative to |p̂|² + |ĝ|
 _TIE = 1 + 1e-9  # distances this close may be in either order in float64, so both are proposed
 # The loops are compiled with fastmath, which rules out infinity.
 _NO_CUTOFF, _NO_LIMIT, _PADDING = 1e300, 1e38, 3e38
-
-# Without `_nrt`, arrays carry no reference counts, whose atomic updates took a tenth of the time.
-_OPTIONS = {"fastmath": True, "error_model": "numpy", "_nrt": False}
-_compiled, _inlined = (
-    njit(nogil=True, cache=True, **_OPTIONS),
-    njit(forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS),
-)
 
 
 class _Rounded(NamedTuple):
@@ -122,7 +115,18 @@ class IntegerFilter:
                 yield found.probes[:count] + run.start, found.rows[:count].copy()
 
 
-@_compiled
+@compiled(fastmath=False)
+def add_terms(left: Any, right: Any, probes: Any, rows: Any, products: bool, sums: Any) -> None:
+    """The sums of `Space.distances`. Without fastmath, they keep their order."""
+    for i in range(len(sums)):
+        probe, row, total = probes[i], rows[i], 0.0
+        for j in range(left.shape[1]):
+            a, b = np.float64(left[probe, j]), np.float64(right[row, j])
+            total += a * b if products else (a - b) * (a - b)
+        sums[i] = total
+
+
+@compiled()
 def _round(values: Any, factors: Any, centre: Any, scale: float, framed: Any, out: _Rounded) -> None:
     """Round each vector in the frame to 8 bits, with its given step or, if that is zero, the finest."""
     codes, steps, errors, squares, sums = out
@@ -148,13 +152,13 @@ def _round(values: Any, factors: Any, centre: Any, scale: float, framed: Any, ou
         squares[face] = square * step * step * (1 - _ROUNDING)
 
 
-@_inlined
+@inlined
 def _limit(cutoff: float, error: float, square: float, slack: float) -> Any:
     """The largest key of a pair whose squared distance could be within `cutoff`."""
     return np.float32(min((np.sqrt(cutoff + slack) + error) ** 2 * (1 + _ROUNDING) - square, _NO_LIMIT))
 
 
-@_inlined
+@inlined
 def _find_keys(first: int, members: int, chunk: int, rounded: _Rounded, enrolled: _Enrolled, scratch: _Scratch) -> None:
     slopes = scratch.terms.view(np.float32)
     for member in range(members):
@@ -170,7 +174,7 @@ def _find_keys(first: int, members: int, chunk: int, rounded: _Rounded, enrolled
         key_tile(rounded.codes, first, scratch.terms, enrolled.panels, enrolled.heights, panel, scratch.keys)
 
 
-@_inlined
+@inlined
 def _next_band(
     probe: int, member: int, chunk: int, rounded: _Rounded, enrolled: _Enrolled, found: _Found, scratch: _Scratch
 ) -> Any:
@@ -191,7 +195,7 @@ def _next_band(
     return band
 
 
-@_inlined
+@inlined
 def _propose(
     probe: int, member: int, chunk: int, band: float, enrolled: _Enrolled, found: _Found, scratch: _Scratch, count: int
 ) -> int:
@@ -213,7 +217,7 @@ def _propose(
     return count
 
 
-@_inlined
+@inlined
 def _score(start: int, end: int, values: Any, factors: Any, enrolled: _Enrolled, found: _Found) -> None:
     """Find squared distances in float64. No pair waits for another, so their reads from memory overlap."""
     for i in range(start, end):
@@ -225,7 +229,7 @@ def _score(start: int, end: int, values: Any, factors: Any, enrolled: _Enrolled,
         found.squares[i] = (square if left > 0 and right > 0 else 2.0) * enrolled.scale**2
 
 
-@_inlined
+@inlined
 def _tighten(start: int, end: int, enrolled: _Enrolled, found: _Found) -> None:
     """Count each pair's person among its probe's closest, once."""
     cutoffs, people = found.cutoffs, found.people
@@ -244,7 +248,7 @@ def _tighten(start: int, end: int, enrolled: _Enrolled, found: _Found) -> None:
                 cutoffs[probe, place], people[probe, place] = square, person
 
 
-@_inlined
+@inlined
 def _compact(start: int, end: int, found: _Found, slack: float) -> int:
     """Drop the pairs that others have beaten, and return the new end."""
     cutoffs, _, probes, rows, squares = found
@@ -254,7 +258,7 @@ def _compact(start: int, end: int, found: _Found, slack: float) -> int:
     return start
 
 
-@_compiled
+@compiled()
 def _scan(
     position: int, values: Any, factors: Any, rounded: _Rounded, enrolled: _Enrolled, found: _Found, scratch: _Scratch
 ) -> tuple[int, int]:
