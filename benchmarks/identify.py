@@ -70,7 +70,7 @@ def make_galleries(folder, count, settings):
 
 
 def checker(folder, count):
-    """Compare both sides' last rows with a float64 brute force."""
+    """Compare both sides' last rows with a float64 brute force, and clear the way for the next run."""
     from scipy.spatial.distance import cdist
 
     images, gallery = zarr.open_array(folder / "usual.zarr")[-500:], fs.load(folder / "gallery.zarr")
@@ -85,6 +85,7 @@ def checker(folder, count):
             found = pd.read_parquet(folder / f"{name}.parquet", columns=["match"])["match"]
             assert len(found) == count
             assert np.mean(found[-len(expected) :].to_numpy() == expected) >= share
+            shutil.rmtree(folder / f"{name}.parquet")
 
     return check
 
@@ -103,16 +104,18 @@ def main():
     make_galleries(folder, arguments.enrolled, SETTINGS[arguments.method])
     ours = [folder / name for name in ("probes.zarr", "gallery.zarr", "ours.parquet")]
     peer = [folder / name for name in ("usual.zarr", "usual.npz", "usual.parquet")]
+    for out in (ours[-1], peer[-1]):
+        shutil.rmtree(out, ignore_errors=True)
     check = checker(folder, arguments.probes)
     measuring.compare(
         "`fs.identify`",
-        measuring.call(lambda: fs.identify(*ours, overwrite=True, quiet=True)),
+        measuring.call(lambda: fs.identify(*ours, quiet=True)),
         measuring.call(lambda: usual.identify(*peer)),
         check,
     )
     measuring.compare(
         "`facescale identify`",
-        measuring.command("-m", "facescale", "identify", *ours, "--overwrite", "--quiet"),
+        measuring.command("-m", "facescale", "identify", *ours, "--quiet"),
         measuring.command("-m", "benchmarks.usual", *peer),
         check,
     )

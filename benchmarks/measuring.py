@@ -54,7 +54,7 @@ def command(*arguments):
     return job
 
 
-def compare(title, ours, peer, check=lambda: None, runs=3):
+def compare(title, ours, peer, check=lambda: None, runs=5):
     """Print the medians of alternating runs, after one of each to warm up. `check` follows every pair."""
     timings = []
     for _ in range(1 + runs):

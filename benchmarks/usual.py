@@ -3,7 +3,6 @@
 python -m benchmarks.usual PROBES.zarr GALLERY.npz MATCHES.parquet
 """
 
-import shutil
 import sys
 from pathlib import Path
 
@@ -26,7 +25,6 @@ def identify(probes, gallery, out):
     index = faiss.IndexFlatL2(len(eigenfaces))
     index.add(vectors)
     offset = mean @ eigenfaces.T
-    shutil.rmtree(out, ignore_errors=True)
     Path(out).mkdir()
 
     def match(block, block_id):

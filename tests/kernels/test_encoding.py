@@ -1,0 +1,25 @@
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+
+from facescale.kernels.encoding import LINEAR, Encoder
+
+
+@given(
+    seed=st.integers(0, 2**32), k=st.integers(1, 40), m=st.integers(1, 70), faces=st.integers(0, 200), log=st.booleans()
+)
+def test_a_vector_is_the_linear_map_whatever_its_block_or_kernel(kernel, seed, k, m, faces, log):
+    random = np.random.default_rng(seed)
+    table = np.rint(700 * np.log(np.arange(256) + 1)).astype(np.int16) if log else LINEAR
+    matrix, mean = random.standard_normal((k, m)), random.uniform(0, table.max(), m)
+    values = random.integers(0, 256, (m, faces), np.uint8)
+    encoder = Encoder.rounding(matrix, np.arange(m), mean, table)
+    vectors = encoder.encode(values, kernel)
+    expected = (table[values].T - mean) @ matrix.T
+    np.testing.assert_allclose(vectors, expected, atol=2e-4 * table.max() * np.sqrt(m))
+    np.testing.assert_array_equal(vectors[faces // 3 :], encoder.encode(values[:, faces // 3 :], False))
+
+
+def test_the_brightest_face_on_the_largest_grid_does_not_overflow(kernel):
+    encoder = Encoder.rounding(np.ones((1, 65536)), np.arange(65536), np.zeros(65536))
+    np.testing.assert_allclose(encoder.encode(np.full((65536, 1), 255, np.uint8), kernel), 255 * 65536, rtol=1e-2)
