@@ -5,6 +5,7 @@ import os
 import statistics
 import subprocess
 import sys
+import sysconfig
 import time
 from pathlib import Path
 
@@ -26,8 +27,8 @@ def prepare():
     import facescale
     from facescale.kernels.processor import has_vnni
 
-    for folder in (ROOT / "benchmarks", Path(facescale.__file__).parent):
-        compileall.compile_dir(folder, quiet=1)
+    for folder in (ROOT / "benchmarks", Path(facescale.__file__).parent, sysconfig.get_path("purelib")):
+        compileall.compile_dir(folder, quiet=2, workers=0)
     kernels = sorted({pool.get("architecture") or "" for pool in threadpoolctl.threadpool_info()} - {""})
     print(f"{os.cpu_count()} cores; BLAS kernels: {', '.join(kernels)}; AVX-512 VNNI: {has_vnni()}")
 

@@ -29,6 +29,9 @@ _MODULES = {
     "gallery": ["Gallery", "enroll"],
     "identify": ["identify"],
     "model": ["Model", "train"],
+    "job": ["run"],
+    "prior": ["Prior", "train_prior"],
+    "restore": ["downscale", "fill", "psnr", "upscale"],
     "stored": ["inspect", "load"],
     "written": ["Written"],
 }

@@ -6,12 +6,12 @@ from typing import Unpack
 
 import numpy as np
 
-from facescale.api import options as checked
+from facescale.api import checking as checked
 from facescale.api.faces import ingest
 from facescale.api.gallery import enroll
 from facescale.api.identify import identify
 from facescale.api.model import train
-from facescale.api.options import RunOptions
+from facescale.api.running import RunOptions
 from facescale.errors import ExistsError
 from facescale.sources.synthetic import synthetic_faces
 from facescale.store.location import Location, Where

@@ -2,8 +2,9 @@
 
 from typing import TYPE_CHECKING, Any, Unpack
 
-from facescale.api import options as checked
-from facescale.api.options import Options, ReadOptions
+from facescale.api import checking as checked
+from facescale.api.reading import ReadOptions, opened, reading
+from facescale.api.running import Options, running
 from facescale.api.written import Written
 from facescale.kernels.arrays import Size
 from facescale.pipelines.export import export_images
@@ -22,7 +23,7 @@ def open_faces(faces: Any, size: Size | str | None = None, **options: Unpack[Rea
     from facescale.sources.datasets import to_dataset
 
     checked.check_known(options, ReadOptions)
-    return to_dataset(open_source(faces, parse_size(size), checked.reading(options)))
+    return to_dataset(open_source(faces, parse_size(size), reading(options)))
 
 
 def ingest(
@@ -54,7 +55,7 @@ def export(
 def _write(
     write: Any, kind: str, faces: Any, target: Location, size: Any, overwrite: bool, options: Options
 ) -> Written:
-    with checked.runner(options) as runner:
-        source = open_source(faces, parse_size(size), checked.reading(options))
+    with running(options) as runner:
+        source = opened(faces, parse_size(size), options, runner, target)
         write(source, target, overwrite, runner)
-    return Written(described(target, open_record(target, kind)), ignored=source.ignored)
+    return Written(described(target, open_record(target, kind)), **source.report)

@@ -6,14 +6,14 @@ from typing import Any, Unpack
 import numpy as np
 from numpy.typing import NDArray
 
-from facescale.api import options as checked
+from facescale.api import checking as checked
 from facescale.api.model import Model
-from facescale.api.options import Options
+from facescale.api.reading import opened
+from facescale.api.running import Options, running
 from facescale.errors import InputError
 from facescale.kernels.arrays import FloatArray, IndexArray
 from facescale.pipelines import enroll as pipeline
 from facescale.pipelines.searching import Searcher
-from facescale.sources.opening import open_source
 from facescale.store.gallery import Snapshot, check_space, existing
 from facescale.store.location import Location, Where
 from facescale.store.model import ModelData
@@ -107,7 +107,7 @@ def enroll(
     A different face under a known id is refused, unless `id_prefix` keeps both or `replace` keeps the new one.
     """
     location = Location.of(gallery)
-    with checked.runner(options) as runner:
+    with running(options) as runner:
         before = existing(location)
         if model is not None:
             data, model_location = model_data(model)
@@ -117,7 +117,7 @@ def enroll(
             raise InputError(f"{location} does not exist yet. To create it, name a trained model with --model.")
         if before is not None:
             check_space(before, pipeline.space_of(data))
-        source = open_source(faces, data.size, checked.reading(options))
+        source = opened(faces, data.size, options, runner, location, data.record["geometry"])
         check_apart(location, [source.origin, model_location])
         after, change = pipeline.enroll(source, location, data, id_prefix, replace, runner)
-    return Gallery(after, change | {"ignored": source.ignored})
+    return Gallery(after, change | source.report)

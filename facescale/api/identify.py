@@ -2,12 +2,12 @@
 
 from typing import Any, Unpack
 
-from facescale.api import options as checked
+from facescale.api import checking as checked
 from facescale.api.gallery import MOST_CANDIDATES, Gallery
-from facescale.api.options import Options
+from facescale.api.reading import opened
+from facescale.api.running import Options, running
 from facescale.api.written import Written
 from facescale.pipelines import identify as pipeline
-from facescale.sources.opening import open_source
 from facescale.store.gallery import Snapshot
 from facescale.store.location import Location, Where
 
@@ -33,12 +33,12 @@ def identify(
         checked.distance("threshold", threshold),
         bool(exclude_self),
     )
-    with checked.runner(options) as runner:
+    with running(options) as runner:
         snapshot = Snapshot.open(Location.of(gallery))
         model = snapshot.model()
-        source = open_source(faces, model.size, checked.reading(options))
-        if out is None:
+        target = None if out is None else Location.of(out)
+        source = opened(faces, model.size, options, runner, target, model.record["geometry"])
+        if target is None:
             return pipeline.identify_lazily(source, snapshot, model.encoder, matching, runner)
-        target = Location.of(out)
         summary = pipeline.identify(source, snapshot, model.encoder, matching, target, overwrite, runner)
-    return Written(path=str(target), kind="matches", **summary, ignored=source.ignored)
+    return Written(path=str(target), kind="matches", **summary, **source.report)

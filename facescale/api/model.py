@@ -5,14 +5,14 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from facescale.api import options as checked
-from facescale.api.options import Options
+from facescale.api import checking as checked
+from facescale.api.reading import opened, reading
+from facescale.api.running import Options, running
 from facescale.kernels.arrays import FloatArray, IndexArray, Size
 from facescale.pipelines.encode import encode_any
 from facescale.pipelines.train import Training
 from facescale.pipelines.train import train as train_graph
 from facescale.sources.images import parse_size, shown
-from facescale.sources.opening import open_source
 from facescale.store.checks import fingerprint
 from facescale.store.location import Location, Where
 from facescale.store.model import ModelData
@@ -27,8 +27,8 @@ MOST_COMPONENTS, MOST_PIXELS, MOST_RESTARTS = 2048, 4096, 10_000
 class Model:
     """Eigenfaces, the best pixels, the matrix B and the metric. Made by `train` or `load`."""
 
-    def __init__(self, data: ModelData, location: Location | None = None) -> None:
-        self._data, self._location = data, location
+    def __init__(self, data: ModelData, location: Location | None = None, report: Record | None = None) -> None:
+        self._data, self._location, self._report = data, location, report or {}
 
     @property
     def size(self) -> Size:
@@ -78,7 +78,7 @@ class Model:
 
         NumPy in gives NumPy out. A Dask or xarray input stays lazy.
         """
-        return encode_any(images, self._data.encoder, self.size, checked.reading({"white": white}))
+        return encode_any(images, self._data.encoder, self.size, reading({"white": white}))
 
     def save(self, path: Where, *, overwrite: bool = False) -> None:
         """Write the model as Zarr. `overwrite` lets it replace another model."""
@@ -88,7 +88,7 @@ class Model:
 
     def summary(self) -> Record:
         """What `facescale inspect` shows."""
-        return described(self._location, self._data.record)
+        return described(self._location, self._data.record) | self._report
 
     def __repr__(self) -> str:
         return (
@@ -122,13 +122,13 @@ def train(
         checked.choice("metric", metric or "l2", METRICS),
         bool(mirror),
     )
-    with checked.runner(options) as runner:
-        source = open_source(faces, parse_size(size), checked.reading(options))
+    with running(options) as runner:
         output = None if out is None else Output(Location.of(out), "model", overwrite)
+        source = opened(faces, parse_size(size), options, runner, output.target if output else None)
         job = fingerprint(source.fingerprint, asdict(training))
         if output and output.claim(job, [source.origin]):
             return Model(ModelData.open(output.target).loaded(), output.target)
         data = train_graph(source, training, runner)
     if output:
         data.publish(output, job)
-    return Model(data, output.target if output else None)
+    return Model(data, output.target if output else None, source.report)

@@ -2,10 +2,10 @@
 
 from typing import Any, Unpack
 
-from facescale.api import options as checked
 from facescale.api.gallery import Gallery
 from facescale.api.model import Model
-from facescale.api.options import Options
+from facescale.api.reading import reading
+from facescale.api.running import Options, running
 from facescale.pipelines import verify as pipeline
 from facescale.pipelines.census import Census
 from facescale.sources.opening import open_source
@@ -34,7 +34,7 @@ def inspect(path: Where, *, verify: bool = False, **options: Unpack[Options]) ->
     if location.suffix == ".csv" and location.exists() and TableFormat(MATCHES, csv=True).has_header(location):
         return {"path": str(location), "kind": "matches", "rows": pipeline.count_rows(location), "verified": True}
     summary, kind = described(location, record), record["kind"]
-    with checked.runner(options) as runner:
+    with running(options) as runner:
         if kind in ("matches", "images"):
             pipeline.check_members(location, record)
         if kind == "gallery":
@@ -48,12 +48,12 @@ def inspect(path: Where, *, verify: bool = False, **options: Unpack[Options]) ->
             pipeline.verify_table(location, record, runner)
         elif kind == "faces" or verify:
             # Any grid serves, so images of mixed or large sizes can be described too.
-            faces = open_source(path, None if kind == "stack" else (8, 8), checked.reading(options))
+            faces = open_source(path, None if kind == "stack" else (8, 8), reading(options))
             if kind == "faces":
                 summary |= {
                     "faces": len(faces),
                     **Census.of(faces.names()).summary(),
-                    "ignored": faces.ignored,
+                    **faces.report,
                 }
             if verify:
                 pipeline.verify_faces(faces, runner)

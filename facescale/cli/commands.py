@@ -1,31 +1,13 @@
-"""One function for each command. Their docstrings are the help."""
+"""One function for each command of identification. Their docstrings are the help."""
 
-import time
-from dataclasses import asdict
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
-from cyclopts import App, Parameter
+from cyclopts import Parameter
 
-import facescale as fs
-from facescale.cli import messages
-from facescale.cli.options import READ, RUN, Faces, Overwrite, Read, Run, Size
-
-app = App(
-    name="facescale",
-    help="Identify millions of face images against large galleries. Start with `facescale demo`.",
-    version=fs.__version__,
-    default_parameter=Parameter(negative=(), show_default=False),
-)
-
-
-def _call(verb: str, arguments: dict[str, Any]) -> None:
-    """Pass a command's arguments to the function of the same name, and show what it returns."""
-    run, read = asdict(arguments.pop("run")), arguments.pop("read", None)
-    as_json, _ = run.pop("json"), run.pop("debug")
-    function, start = getattr(fs, verb), time.monotonic()
-    result = function(**arguments, **run, **(asdict(read) if read else {}))
-    summary = result if isinstance(result, dict) else result.summary()
-    messages.show(verb, {**summary, "seconds": round(time.monotonic() - start, 3)}, as_json, run["quiet"])
+from facescale.cli import reports
+from facescale.cli.app import app, call
+from facescale.cli.reading import READ, Faces, Read, Size
+from facescale.cli.running import RUN, Overwrite, Run
 
 
 @app.command(sort_key=0)
@@ -41,7 +23,7 @@ def demo(
     Args:
         folder: A new folder to keep the files in. Without it, nothing is kept.
     """
-    _call("demo", locals())
+    call("demo", locals(), result=reports.demonstrated)
 
 
 @app.command(sort_key=1)
@@ -60,7 +42,7 @@ def ingest(
     Args:
         stack: Where to write the stack, such as faces.zarr.
     """
-    _call("ingest", locals())
+    call("ingest", locals(), reports.written)
 
 
 @app.command(sort_key=2)
@@ -93,7 +75,7 @@ def train(
         metric: How vectors are compared. The default is l2.
         mirror: Whether mirror images train too. They do by default.
     """
-    _call("train", locals())
+    call("train", locals(), reports.trained)
 
 
 @app.command(sort_key=3)
@@ -116,7 +98,7 @@ def enroll(
         id_prefix: Text to put before each id, to tell these faces from earlier ones.
         replace: Let a new face replace a different one under the same id.
     """
-    _call("enroll", locals())
+    call("enroll", locals(), reports.enrolled)
 
 
 @app.command(sort_key=4)
@@ -142,7 +124,7 @@ def identify(
         threshold: The largest distance that is a match.
         exclude_self: Keep a face from matching the enrolled face that has its own id.
     """
-    _call("identify", locals())
+    call("identify", locals(), reports.identified)
 
 
 @app.command(sort_key=20)
@@ -161,7 +143,7 @@ def export(
     Args:
         out: The folder to write. If it ends in .zarr, a stack is written instead.
     """
-    _call("export", locals())
+    call("export", locals(), reports.written)
 
 
 @app.command(sort_key=21)
@@ -172,4 +154,4 @@ def inspect(path: str, /, *, verify: bool = False, read: Read = READ, run: Run =
         path: What to describe.
         verify: Read all of it, and check every checksum.
     """
-    _call("inspect", locals())
+    call("inspect", locals(), result=reports.fields)

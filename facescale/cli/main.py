@@ -9,7 +9,8 @@ from collections.abc import Sequence
 
 from cyclopts import CycloptsError
 
-from facescale.cli.commands import app
+from facescale.cli import commands, jobs, restoring  # noqa: F401 (each adds its commands)
+from facescale.cli.app import app
 from facescale.cli.messages import printable
 from facescale.errors import FacescaleError, InputError
 
@@ -44,7 +45,7 @@ def _explained(error: BaseException) -> tuple[int, str]:
 def main() -> None:
     # Batch systems stop a job with SIGTERM, which then cleans up as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    # Libraries make many lasting objects. Collecting among them, then and on exit, took a fifth of a short job.
+    # Libraries make many lasting objects. Collecting among them, then and on exit, slows a short job.
     gc.set_threshold(100_000)
     status = run(sys.argv[1:])
     gc.freeze()

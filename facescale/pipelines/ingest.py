@@ -28,7 +28,7 @@ def ingest(faces: Faces, target: Location, overwrite: bool, runner: Runner, titl
             blocks.append(graph.add(_write_block, reader, output.stage, files, length, work=part.count))
         census = graph.reduce(Census.plus, [graph.add(_census, block) for block in blocks])
         people, *blocks = runner.compute(graph, [graph.add(Census.summary, census), *blocks], title)
-        publish_stack(output, job, faces.size, blocks, **people)
+        publish_stack(output, job, faces.size, blocks, **people, **faces.marks)
 
 
 def _write_block(reader: Reader | None, stage: Location, files: BlockFiles, length: int) -> StoredBlock:

@@ -50,7 +50,14 @@ def train(faces: Faces, options: Training, runner: Runner) -> ModelData:
     encoder = Encoder.rounding(matrix, pixels, found.mean[pixels])
     census = Census.of(faces.names()).summary()
     return ModelData.of(
-        found, encoder, faces.size, asdict(options), faces=len(faces), **census, inputs=faces.fingerprint
+        found,
+        encoder,
+        faces.size,
+        asdict(options),
+        faces=len(faces),
+        **census,
+        inputs=faces.fingerprint,
+        geometry=faces.geometry,
     )
 
 

@@ -56,7 +56,7 @@ class Runner:
             from facescale.runtime.cluster import connect
 
             self._client = self._exits.enter_context(
-                connect(self.workers, self.scheduler and os.fspath(self.scheduler))
+                connect(self.workers, None if self.scheduler is None else os.fspath(self.scheduler))
             )
         return self._client
 

@@ -12,6 +12,7 @@ from facescale.kernels.arrays import GreyArray, IndexArray, Size
 from facescale.store.checks import fingerprint
 from facescale.store.location import Location
 from facescale.store.names import Names
+from facescale.store.record import Record
 
 
 class Block(NamedTuple):
@@ -47,7 +48,9 @@ class Faces:
     size: Size
     parts: Sequence[Part]
     origin: Location | None = None  # None for faces in memory
-    ignored: int = 0  # files that are not images
+    report: Record = field(default_factory=dict)  # what opening found, for the job's summary
+    geometry: Record | None = None  # how the faces were aligned, which a model or a prior remembers
+    marks: Record = field(default_factory=dict)  # what an output of these faces says of them, such as `estimate`
     decoded: bool = True  # whether reading again is cheap
     layer: Mapping[Any, Any] = field(default_factory=dict)  # tasks that the readers depend on
 

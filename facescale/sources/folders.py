@@ -101,4 +101,4 @@ def open_files(location: Location, size: Size | None, rule: str | None, pattern:
         reader = FileReader(folder, paths[run], labels and labels[run], size, model)
         made_from = reader.paths, [stamps[path] for path in reader.paths], reader.labels, size, bool(model)
         parts.append(Part.of(reader, len(reader.paths), *made_from))
-    return Faces(size, parts, location, ignored=len(stamps) - len(paths), decoded=False)
+    return Faces(size, parts, location, report={"ignored": len(stamps) - len(paths)}, decoded=False)

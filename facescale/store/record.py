@@ -16,6 +16,7 @@ RECORD_FILES = {
     "stack": ZARR_ROOT,
     "model": ZARR_ROOT,
     "gallery": ZARR_ROOT,
+    "prior": ZARR_ROOT,
     "matches": "_facescale.json",  # pandas and Dask pass over names that begin with `_`
     "images": ".facescale.json",
 }

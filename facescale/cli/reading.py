@@ -1,11 +1,13 @@
-"""Options that several commands share."""
+"""The options for reading faces, and what a command says of the faces that it read."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Annotated
 
 from cyclopts import Group, Parameter
 
-Overwrite = Annotated[bool, Parameter(help="Replace an earlier output of the same kind.")]
+from facescale.cli.messages import Summary, count
+
 Size = Annotated[str | None, Parameter(help="The grid, as WIDTHxHEIGHT. Faces are centre-cropped and resized to it.")]
 Faces = Annotated[str, Parameter(help="A folder of images, an image, an array or a stack. A path or a URL.")]
 
@@ -21,19 +23,15 @@ class Read:
     """The value of a white pixel in an array, where it is not 1 or 255."""
 
 
-@Parameter(name="*", group=Group("Running", sort_key=2))
-@dataclass(frozen=True)
-class Run:
-    workers: int | None = None
-    """Start this many local worker processes. The default is threads in this process."""
-    scheduler: str | None = None
-    """Join the Dask cluster with this address or scheduler file."""
-    json: bool = False
-    """Print one JSON object on standard output."""
-    quiet: bool = False
-    """Show no progress or messages."""
-    debug: bool = False
-    """Show the traceback of an error."""
+READ = Read()
 
 
-READ, RUN = Read(), Run()
+def found(summary: Summary) -> Iterator[str]:
+    census = summary.get("found", summary)
+    if census.get("largest"):
+        largest = f"{census['largest']['label']}, with {count(census['largest']['faces'], 'face')}"
+        yield f"Found {count(census['people'], 'person', 'people')}. The largest group is {largest}."
+    elif "largest" in census:
+        yield "The faces have no labels. To give them some, see --labels."
+    if summary.get("ignored"):
+        yield f"Ignored {count(summary['ignored'], 'file')} that held no image."

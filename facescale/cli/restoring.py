@@ -1,0 +1,1 @@
+"""The commands that upscale and fill faces."""
