@@ -14,7 +14,7 @@ inlined = njit(forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True,
 
 
 class _QuickCache(FunctionCache):
-    """Numba first loads its whole compiler, which takes as long as a million faces. Loops that allocate nothing run without it."""
+    """Numba first loads its whole compiler, which is slow. Loops that allocate nothing run without it."""
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         with self._guard_against_spurious_io_errors():
