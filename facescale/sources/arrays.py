@@ -57,6 +57,14 @@ class Layout:
             levels = strip.reshape(levels.shape[:3])
         return images.fit_all(levels, self.size)
 
+    def chroma(self, rows: NDArray[Any], first: int = 0) -> GreyArray:
+        """Cb and Cr, as (face, 2, y, x). The rows must be in colour."""
+        levels = np.moveaxis(self._levels(np.asarray(rows), first), self.channels or 3, 3)
+        planes = images.chroma(images.rgb(Image.fromarray(levels.reshape(-1, *levels.shape[2:]))))
+        return np.stack(
+            [images.fit_all(np.asarray(plane).reshape(levels.shape[:3]), self.size) for plane in planes], axis=1
+        )
+
     def _levels(self, rows: NDArray[Any], first: int) -> GreyArray:
         if rows.dtype == np.uint8 and self.white in (None, 255):
             return rows
@@ -132,6 +140,16 @@ class ArrayReader:
     def read(self, pixels: IndexArray | None = None) -> Block:
         rows = self.data() if callable(self.data) else self.data
         return Block(self.layout.values(rows, self.names.rows.start, pixels), self.names())
+
+    def chroma(self) -> GreyArray | None:
+        if self.layout.channels is None:
+            return None
+        rows = self.data() if callable(self.data) else self.data
+        if rows.shape[self.layout.channels] == 1:
+            return None
+        pieces = runs(len(rows), 1 + _RUN_BYTES // rows[:1].nbytes)
+        planes = [self.layout.chroma(rows[run], self.names.rows.start + run.start) for run in pieces]
+        return images.if_coloured(np.concatenate(planes))
 
 
 @dataclass(frozen=True)

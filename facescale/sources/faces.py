@@ -31,6 +31,12 @@ class Reader(Protocol):
     def names(self) -> Names: ...
 
 
+def chroma_of(reader: Reader) -> GreyArray | None:
+    """The Cb and Cr planes of a reader's faces, as (face, 2, y, x), or None if all of them are grey."""
+    planes: GreyArray | None = reader.chroma() if hasattr(reader, "chroma") else None
+    return planes
+
+
 @dataclass(frozen=True)
 class Part:
     reader: Reader | Task  # a task where the faces are a Dask array's block; it makes the reader

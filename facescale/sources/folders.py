@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image
 
 from facescale.errors import InputError
-from facescale.kernels.arrays import IndexArray, Size, runs, transposed
+from facescale.kernels.arrays import GreyArray, IndexArray, Size, runs, transposed
 from facescale.sources import images
 from facescale.sources.faces import Block, Faces, Part
 from facescale.sources.labels import path_labels
@@ -73,14 +73,18 @@ class FileReader:
             faces[face] = values if pixels is None else values[pixels]
         return Block(transposed(faces), self.names())
 
+    def chroma(self) -> GreyArray | None:
+        colours = (images.chroma(_open(self.folder / path, colour=True)) for path in self.paths)
+        return images.if_coloured(np.array([[images.fitted(plane, self.size) for plane in pair] for pair in colours]))
 
-def _open(file: Location) -> Image.Image:
+
+def _open(file: Location, colour: bool = False) -> Image.Image:
     try:
         data = file.read()
     except (FileNotFoundError, PermissionError) as error:
         cause = error.strerror or "it is missing"
         raise InputError(f"Cannot read the image {file}: {cause}. Every worker must be able to read it.") from error
-    return images.decode(data, file)
+    return images.decode(data, file, colour=colour)
 
 
 def open_files(location: Location, size: Size | None, rule: str | None, pattern: str | None) -> Faces:

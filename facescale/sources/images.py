@@ -9,6 +9,7 @@ from facescale.errors import InputError
 from facescale.kernels.arrays import GreyArray, Size
 
 LARGEST_GRID = 256 * 256
+NEUTRAL = 128  # the Cb and Cr of grey
 _BACKGROUND = 255  # what shows through transparent pixels
 
 
@@ -37,12 +38,12 @@ def own_grid(size: Size, source: object) -> Size:
     return size
 
 
-def decode(data: bytes, source: object) -> Image.Image:
-    """An upright, 8-bit grey image."""
+def decode(data: bytes, source: object, *, colour: bool = False) -> Image.Image:
+    """An upright, 8-bit grey image, or else one in RGB."""
     try:
         image: Image.Image = Image.open(io.BytesIO(data))
         ImageOps.exif_transpose(image, in_place=True)
-        return grey(image)
+        return rgb(image) if colour else grey(image)
     except Image.UnidentifiedImageError:
         cause = "it is not in a known image format" if data else "it is empty"
     except (OSError, ValueError, SyntaxError, EOFError, Image.DecompressionBombError) as error:
@@ -59,6 +60,26 @@ def grey(image: Image.Image) -> Image.Image:
         flat.paste(front.convert("L"), mask=front.getchannel("A"))
         return flat
     return image if image.mode == "L" else image.convert("L")
+
+
+def rgb(image: Image.Image) -> Image.Image:
+    if Image.getmodebase(image.mode) == "L":
+        return grey(image).convert("RGB")
+    if image.has_transparency_data:
+        return Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA")).convert("RGB")
+    return image.convert("RGB")
+
+
+def chroma(image: Image.Image) -> list[Image.Image]:
+    """The Cb and Cr planes. Grey is exactly NEUTRAL, where Pillow's tables may be one below."""
+    colours = np.asarray(image)
+    planes = np.array(image.convert("YCbCr"))[..., 1:]
+    planes[(colours[..., 0] == colours[..., 1]) & (colours[..., 1] == colours[..., 2])] = NEUTRAL
+    return [Image.fromarray(planes[..., plane]) for plane in range(2)]
+
+
+def if_coloured(planes: GreyArray) -> GreyArray | None:
+    return planes if (planes != NEUTRAL).any() else None
 
 
 def fitted(image: Image.Image, size: Size) -> GreyArray:

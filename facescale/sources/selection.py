@@ -7,8 +7,9 @@ from typing import cast
 import numpy as np
 import pyarrow as pa
 
-from facescale.kernels.arrays import IndexArray, runs
-from facescale.sources.faces import Block, Faces, Part, Reader, joined
+from facescale.kernels.arrays import GreyArray, IndexArray, runs
+from facescale.sources.faces import Block, Faces, Part, Reader, chroma_of, joined
+from facescale.sources.images import NEUTRAL, if_coloured
 from facescale.store.checks import checksum
 from facescale.store.names import Names, to_arrow
 
@@ -29,6 +30,16 @@ class Selection:
         blocks = (reader.read(pixels) for reader in self.readers)
         block = joined([taken(block, rows) for block, rows in zip(blocks, self.rows, strict=True)])
         return taken(block, self.order)
+
+    def chroma(self) -> GreyArray | None:
+        result, first = None, 0
+        for reader, rows in zip(self.readers, self.rows, strict=True):
+            if (planes := chroma_of(reader)) is not None:
+                if result is None:
+                    result = np.full((len(self.order), *planes.shape[1:]), NEUTRAL, np.uint8)
+                result[first : first + len(rows)] = planes[rows]
+            first += len(rows)
+        return None if result is None else if_coloured(result[self.order])
 
 
 def taken(block: Block, rows: IndexArray) -> Block:
