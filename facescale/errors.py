@@ -1,5 +1,16 @@
 """The errors that users see. A message names the file, the cause and the way out."""
 
+import re
+
+# Before the host, a key may hold slashes, which tells it from a port. After the path, a query may be a signature.
+_KEYS = re.compile(r"(?<=://)(?:[^/\s]*|[^/\s:]*:(?!\d+/)\S*)@")
+_QUERY = re.compile(r"(://[^\s?]*)\?\w[\w-]*=[^\s'\"]*")
+
+
+def without_secrets(text: str) -> str:
+    """Text less the passwords, keys and signatures in its URLs."""
+    return _QUERY.sub(r"\1", _KEYS.sub("", text))
+
 
 class FacescaleError(Exception):
     """A job could not be done. The command exits with status 1."""

@@ -1,28 +1,31 @@
 """A file or folder on any file system. Names are never taken as patterns."""
 
 import contextlib
+import functools
+import io
 import os
 import posixpath
-import re
+import tempfile
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
-import fsspec
 import numpy as np
+from fsspec import AbstractFileSystem
 from fsspec.implementations.local import LocalFileSystem
 
-from facescale.errors import DamagedError, InputError
+from facescale.errors import DamagedError, InputError, without_secrets
 from facescale.kernels.arrays import GreyArray
+from facescale.store import remote
 
 Where = str | os.PathLike[str]
 """A path or an fsspec URL."""
 
 Bytes = bytes | memoryview
 
-_SECRETS = re.compile(r"(?<=://)[^/]*@|(?<=\w)\?\w[\w-]*=.*")
+_READ_AHEAD = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -37,10 +40,7 @@ class Location:
         if not isinstance(where, str | os.PathLike) or not os.fspath(where):
             raise InputError(f"Expected a path or a URL, but got {where!r:.60}.")
         text = os.fspath(where)
-        try:
-            fs, path = fsspec.url_to_fs(text) if "://" in text else (LocalFileSystem(), text)
-        except (ImportError, ValueError) as error:
-            raise InputError(f"Cannot open {_SECRETS.sub('', text)}: {error}.") from error
+        fs, path = remote.file_system(text) if "://" in text else (LocalFileSystem(), text)
         if isinstance(fs, LocalFileSystem):
             return cls(fs, Path(path).expanduser().resolve().as_posix())
         return cls(fs, path.rstrip("/"))
@@ -54,7 +54,10 @@ class Location:
         return self.path if self.local else self.fs.unstrip_protocol(self.path)
 
     def __str__(self) -> str:
-        return self.path if self.local else _SECRETS.sub("", self.url)
+        return self.path if self.local else without_secrets(self.url)
+
+    def __repr__(self) -> str:  # Dask logs the arguments of a task that fails
+        return f"Location({str(self)!r})"
 
     def __truediv__(self, name: str) -> "Location":
         return Location(self.fs, posixpath.join(self.path, name))
@@ -75,11 +78,16 @@ class Location:
         """Whether `other` is this location or lies inside it."""
         return f"{other}/".startswith(f"{str(self).rstrip('/')}/")
 
+    def _ask(self, method: str, *arguments: Any, **options: Any) -> Any:
+        """Call the file system about this path. Across a network, a call that fails is repeated."""
+        call = functools.partial(getattr(self.fs, method), self.path, *arguments, **options)
+        return call() if self.local else remote.request(self, call)
+
     def info(self) -> dict[str, Any] | None:
         """The file system's description, or None if nothing is here."""
         self.fs.invalidate_cache()
         try:
-            return dict(self.fs.info(self.path))
+            return dict(self._ask("info"))
         except (FileNotFoundError, NotADirectoryError):
             return None
 
@@ -87,18 +95,18 @@ class Location:
         return self.info() is not None
 
     def is_folder(self) -> bool:
-        self.fs.invalidate_cache()
-        return bool(self.fs.isdir(self.path))
+        # fsspec's `isdir` takes a failed request for a no.
+        return Path(self.path).is_dir() if self.local else (self.info() or {}).get("type") == "directory"
 
     def stamp(self) -> str:
         """Text that changes whenever this file does."""
-        return _stamp(Path(self.path).stat()) if self.local else _remote_stamp(self.fs.info(self.path))
+        return _stamp(Path(self.path).stat()) if self.local else _remote_stamp(self._ask("info"))
 
     def entries(self) -> list[str]:
         """The sorted names directly inside this folder."""
         if not self.is_folder():
             return []
-        paths = (path.rstrip("/") for path in self.fs.ls(self.path, detail=False))
+        paths = (path.rstrip("/") for path in self._ask("ls", detail=False))
         return sorted(posixpath.basename(path) for path in paths if path != self.path)
 
     def files(self) -> dict[str, str]:
@@ -107,12 +115,24 @@ class Location:
             return {}
         if self.local:
             return dict(sorted(_walk(self.path, "", frozenset())))
-        found = self.fs.find(self.path, detail=True).items()
+        found = self._ask("find", detail=True, **self._strict_listing).items()
         relative = ((path[len(self.path) :].lstrip("/"), info) for path, info in found if path[-1] != "/")
         return dict(sorted((path, _remote_stamp(info)) for path, info in relative))
 
+    @property
+    def _strict_listing(self) -> dict[str, str]:
+        """fsspec's own `find` leaves out a folder whose listing fails, unless it is told to raise."""
+        return {"on_error": "raise"} if type(self.fs).find is AbstractFileSystem.find else {}
+
     def read(self) -> bytes:
-        return Path(self.path).read_bytes() if self.local else bytes(self.fs.cat_file(self.path))
+        return Path(self.path).read_bytes() if self.local else bytes(self._ask("cat_file"))
+
+    def open(self) -> IO[bytes]:
+        """A seekable stream of this file."""
+        if self.local:
+            return Path(self.path).open("rb")
+        ranges = remote.RangeStream(self._ask("info")["size"], lambda start, end: self.read_ranges([(start, end)]))
+        return io.BufferedReader(ranges, _READ_AHEAD)
 
     def read_ranges(self, ranges: Sequence[tuple[int, int]]) -> GreyArray:
         """The bytes from each start to its end, joined."""
@@ -124,10 +144,8 @@ class Location:
                     file.seek(start)
                     filled += file.readinto(view[filled : filled + end - start])
         else:
-            starts, ends = zip(*ranges, strict=True)
-            for data in self.fs.cat_ranges([self.path] * len(ranges), list(starts), list(ends)):
-                if isinstance(data, Exception):
-                    raise data
+            calls = [{"path": self.path, "start": start, "end": end} for start, end in ranges if end > start]
+            for data in remote.requests(self, self.fs, "cat_file", calls):
                 view[filled : filled + len(data)] = data
                 filled += len(data)
         if filled != len(result):
@@ -138,9 +156,10 @@ class Location:
         """Write a file that appears whole or not at all.
 
         A durable file survives a power cut. An exclusive write raises FileExistsError unless it is the first.
+        Across a network, finding the very same bytes there counts as being first.
         """
         if not self.local:
-            self.fs.pipe_file(self.path, bytes(data), **({"mode": "create"} if exclusive else {}))
+            self._create(bytes(data)) if exclusive else self._ask("pipe_file", bytes(data))
             return
         with self.writing(exclusive=exclusive) as file:
             file.write(data)
@@ -148,22 +167,40 @@ class Location:
                 file.flush()
                 os.fsync(file.fileno())
 
+    def _create(self, data: bytes) -> None:
+        try:
+            self._ask("pipe_file", data, mode="create")
+        except OSError:
+            # Stores report a conflict in many ways, and after a lost reply they report one with this very write.
+            if not self.exists():
+                raise
+            if self.read() != data:
+                raise FileExistsError(f"{self} exists") from None
+
     @contextlib.contextmanager
     def writing(self, *, exclusive: bool = False) -> Iterator[Any]:
         """A stream into a file that appears only if the block finishes."""
         draft = self.parent / f".{uuid.uuid4().hex}.draft"
+        if not self.local:  # by way of a local file, so that a failed upload can be repeated
+            with tempfile.NamedTemporaryFile() as spool:
+                yield spool
+                spool.flush()
+                if exclusive:
+                    self._create(Path(spool.name).read_bytes())
+                else:
+                    remote.request(self, lambda: self.fs.put_file(spool.name, self.path))
+            return
+        self._make_parent()
         try:
-            with draft._created() as file:
+            with Path(draft.path).open("wb") as file:
                 yield file
             os.link(draft.path, self.path) if exclusive else draft.move(self)
+        except OSError as error:
+            if error.errno and not error.filename:  # a full disk does not name the file
+                error.filename = self.path
+            raise
         finally:
             draft.delete()
-
-    def _created(self) -> Any:
-        if not self.local:
-            return self.fs.open(self.path, "wb")
-        self._make_parent()
-        return Path(self.path).open("wb")
 
     def _make_parent(self) -> None:
         if not Path(self.path).parent.is_dir():
@@ -174,15 +211,29 @@ class Location:
             target._make_parent()
             Path(self.path).replace(target.path)
         else:
-            self.fs.cp_file(self.path, target.path)
+            self._ask("cp_file", target.path)
             self.delete()
+
+    def move_files(self, target: "Location", names: Mapping[str, str]) -> None:
+        """Move files inside this folder into `target`, in any order. `names` maps each new name to the old one."""
+        if self.local:
+            for new, old in names.items():
+                (self / old).move(target / new)
+        else:
+            calls = [{"path1": (self / old).path, "path2": (target / new).path} for new, old in names.items()]
+            remote.requests(target, self.fs, "cp_file", calls)
+            self.delete_files(list(names.values()))
 
     def delete(self) -> None:
         with contextlib.suppress(FileNotFoundError):
-            self.fs.rm_file(self.path)
+            self._ask("rm_file")
 
     def delete_files(self, names: Sequence[str]) -> None:
         """Delete these files inside this folder, and the folders that they leave empty."""
+        if self.fs.async_impl:
+            with contextlib.suppress(FileNotFoundError):  # then they are deleted one by one
+                remote.requests(self, self.fs, "rm_file", [{"path": (self / name).path} for name in names])
+                return
         folders = {""}
         for name in names:
             (self / name).delete()

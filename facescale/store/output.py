@@ -148,11 +148,10 @@ class Output:
                     (self.stage / fingerprint(marker)).write(_UNFINISHED)
                     (self.stage / fingerprint(marker)).move(self.target / marker)
                 (self.target / last).delete()
-                for name in sorted(parts, key=last.__eq__):
-                    if parts[name] in staged:
-                        if name == last:
-                            self.target.delete_files(journal["stale"])
-                        (self.stage / parts[name]).move(self.target / name)
+                waiting = {name: part for name, part in parts.items() if part in staged and name != last}
+                self.stage.move_files(self.target, waiting)
+                self.target.delete_files(journal["stale"])
+                (self.stage / parts[last]).move(self.target / last)
             if marker:
                 (self.target / marker).delete()
         self._clear()

@@ -46,7 +46,8 @@ class TableFormat:
         return Output(target, kind, overwrite, self.has_header if self.csv else None)
 
     def has_header(self, file: Location) -> bool:
-        return bool(file.fs.cat_file(file.path, 0, len(self.header)) == self.header)
+        with file.open() as stream:
+            return stream.read(len(self.header)) == self.header
 
     def write_part(self, file: Location, table: Any) -> None:
         """Columns with few values may be dictionaries, which are written faster and read as plain text."""
@@ -70,8 +71,8 @@ class TableFormat:
         with (stage / job).writing() as joined:
             joined.write(self.header)
             for part in parts:
-                with stage.fs.open((stage / part).path, "rb") as rows:
-                    shutil.copyfileobj(rows, joined)
+                with (stage / part).open() as rows:
+                    shutil.copyfileobj(rows, joined, 1 << 24)
 
     def publish(self, output: Output, job: str, parts: Sequence[str], **fields: Any) -> None:
         """For CSV, the parts have been joined under the name `job`."""
@@ -91,7 +92,7 @@ def read_csv(file: Location, schema: Any) -> Iterator[Any]:
         column_types=schema, include_columns=schema.names, null_values=[""], strings_can_be_null=True
     )
     try:
-        with file.fs.open(file.path, "rb") as stream:
+        with file.open() as stream:
             for batch in csv.open_csv(
                 stream, parse_options=csv.ParseOptions(newlines_in_values=True), convert_options=converting
             ):
