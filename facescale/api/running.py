@@ -7,6 +7,9 @@ from typing import Any, TypedDict
 from facescale.api.checking import check_known, whole
 from facescale.api.reading import ReadOptions
 from facescale.runtime.runner import Runner
+from facescale.store.sharing import sightings
+
+MOST_WORKERS, LAST_PORT = 1024, 65535
 
 
 class RunOptions(TypedDict, total=False):
@@ -16,6 +19,8 @@ class RunOptions(TypedDict, total=False):
     """Start this many local worker processes."""
     scheduler: str | os.PathLike[str] | None
     """Join the Dask cluster with this address or scheduler file."""
+    dashboard: int | None
+    """Serve Dask's dashboard of those workers on this port of 127.0.0.1."""
     quiet: bool
     """Show no progress."""
 
@@ -26,5 +31,6 @@ class Options(ReadOptions, RunOptions, total=False):
 
 def running(options: Mapping[str, Any], known: type = Options) -> Runner:
     check_known(options, known)
-    workers, scheduler = options.get("workers"), options.get("scheduler")
-    return Runner(whole("workers", workers, 1, 1024), scheduler, options.get("quiet", False))
+    workers = whole("workers", options.get("workers"), 1, MOST_WORKERS)
+    dashboard = whole("dashboard", options.get("dashboard"), 1, LAST_PORT)
+    return Runner(workers, options.get("scheduler"), options.get("quiet", False), dashboard, sightings)

@@ -12,7 +12,7 @@ from cyclopts import CycloptsError
 from facescale.cli import commands, jobs, restoring  # noqa: F401 (each adds its commands)
 from facescale.cli.app import app
 from facescale.cli.messages import printable
-from facescale.errors import FacescaleError, InputError
+from facescale.errors import FacescaleError, InputError, without_secrets
 
 
 def run(arguments: Sequence[str]) -> int:
@@ -21,8 +21,9 @@ def run(arguments: Sequence[str]) -> int:
         command(*bound.args, **bound.kwargs)
     except (Exception, KeyboardInterrupt) as error:
         status, message = _explained(error)
+        message = without_secrets(message)
         if "--debug" in arguments:
-            traceback.print_exc()
+            print(without_secrets(traceback.format_exc()), end="", file=sys.stderr)
         print("facescale:", printable(" ".join(message.splitlines())), file=sys.stderr)
         if "--json" in arguments:
             print(json.dumps({"error": message, "status": status}))

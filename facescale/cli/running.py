@@ -15,6 +15,8 @@ class Run:
     """Start this many local worker processes. The default is threads in this process."""
     scheduler: str | None = None
     """Join the Dask cluster with this address or scheduler file."""
+    dashboard: int | None = None
+    """With --workers, serve Dask's dashboard on this port of 127.0.0.1."""
     json: bool = False
     """Print one JSON object on standard output."""
     quiet: bool = False

@@ -10,8 +10,13 @@ from typing import Any
 
 from dask.task_spec import DataNode, List, Task, TaskRef
 
+from facescale.errors import FacescaleError
+from facescale.version import __version__
+
 Ref = Any
 """Stands for a task's result among the arguments of later tasks."""
+
+_SAMPLE = 4
 
 
 class Graph:
@@ -26,7 +31,7 @@ class Graph:
         """Add a call, which counts as `work` units of progress. Results may be among `arguments`, or in lists."""
         key = self._key(function.__name__.strip("_"))
         arguments = tuple(List(*item) if isinstance(item, list) and item else item for item in arguments)
-        self.tasks[key] = Task(key, _with_one_thread, function, *arguments)
+        self.tasks[key] = Task(key, _run, __version__, function, *arguments)
         if work:
             self.work[key] = work
         return TaskRef(key)
@@ -44,11 +49,21 @@ class Graph:
         middle = len(results) // 2
         return self.add(function, self.reduce(function, results[:middle]), self.reduce(function, results[middle:]))
 
+    def sample(self) -> list[Any]:
+        """A few tasks of each kind: the first ones and the last."""
+        kinds: dict[Any, list[Any]] = {}
+        for key, task in self.tasks.items():
+            if isinstance(key, tuple) and str(key[0]).endswith(self._token):
+                kinds.setdefault(key[0], [])[_SAMPLE:] = [task]
+        return [task for tasks in kinds.values() for task in tasks]
+
     def _key(self, name: str) -> tuple[str, int]:
         return f"{name}-{self._token}", len(self.tasks)
 
 
-def _with_one_thread(function: Callable[..., Any], *arguments: Any) -> Any:
+def _run(version: str, function: Callable[..., Any], *arguments: Any) -> Any:
+    if version != __version__:  # a worker may join after the others were checked
+        raise FacescaleError(f"A worker has facescale {__version__}. Install facescale {version} on every worker.")
     with one_blas_thread():
         return function(*arguments)
 

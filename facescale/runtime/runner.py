@@ -3,9 +3,10 @@
 import contextlib
 import os
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import dask.config
@@ -13,52 +14,103 @@ import dask.system
 import dask.threaded
 
 from facescale.errors import InputError
+from facescale.runtime import checks
 from facescale.runtime.graph import Graph, Ref, one_blas_thread
 from facescale.runtime.progress import progress
 
 
 @dataclass
-class Runner:
-    """Where a job's graphs run. Workers start with the first graph, so a wrong call is refused at once."""
+class Cluster:
+    """A cluster that is started or joined when it is first needed, so that a wrong call is refused at once."""
 
     workers: int | None = None
     scheduler: str | os.PathLike[str] | None = None
-    quiet: bool = False
+    dashboard: int | None = None
+    slurm: tuple[Mapping[str, Any], Path] | None = None  # dask-jobqueue's options, and a folder for the keys
     _client: Any = None
     _exits: contextlib.ExitStack = field(default_factory=contextlib.ExitStack)
 
     def __post_init__(self) -> None:
         if self.workers is not None and self.scheduler is not None:
             raise InputError("--workers starts workers here, and --scheduler joins a cluster. Give only one.")
+        if self.dashboard is not None and self.workers is None:
+            raise InputError("--dashboard shows the workers that facescale starts. Give --workers too.")
+
+    @property
+    def asked_for(self) -> bool:
+        return self.workers is not None or self.scheduler is not None
+
+    def client(self) -> Any:
+        """The client that was asked for, or else the active one, or None for threads."""
+        if self._client is None and (self.asked_for or "distributed" in sys.modules):
+            client = self._connect()
+            if client is not None:
+                checks.wait_for_worker(client)
+                checks.check_versions(client)
+            self._client = client
+        return self._client
+
+    def _connect(self) -> Any:
+        from facescale.runtime import cluster
+
+        if self.workers is not None and self.slurm:
+            from facescale.runtime.slurm import slurm
+
+            return self._exits.enter_context(slurm(self.workers, *self.slurm, self.dashboard))
+        if self.workers is not None:
+            return self._exits.enter_context(cluster.local(self.workers, self.dashboard))
+        if self.scheduler is not None:
+            return self._exits.enter_context(cluster.join(os.fspath(self.scheduler)))
+        return cluster.active()
+
+    def close(self) -> None:
+        """Close only what was opened here."""
+        self._exits.close()
+
+
+@dataclass
+class Runner:
+    """Where a job's graphs run. A `Cluster` given as the scheduler is borrowed, and stays open."""
+
+    workers: int | None = None
+    scheduler: str | os.PathLike[str] | Cluster | None = None
+    quiet: bool = False
+    dashboard: int | None = None
+    survey: Callable[[list[Any]], Sequence[checks.Check]] = lambda tasks: ()  # what these tasks need of a worker
+
+    def __post_init__(self) -> None:
+        scheduler = self.scheduler
+        self.cluster = scheduler if isinstance(scheduler, Cluster) else Cluster(self.workers, scheduler, self.dashboard)
 
     @property
     def has_own_client(self) -> bool:
-        return self.workers is not None or self.scheduler is not None
+        return self.cluster.asked_for
 
     def __enter__(self) -> "Runner":
         return self
 
     def __exit__(self, *error: object) -> None:
-        self._exits.close()
+        if self.cluster is not self.scheduler:
+            self.cluster.close()
 
     def compute(self, graph: Graph, results: Sequence[Ref], title: str = "", unit: str = "faces") -> list[Any]:
-        client = self._connected()
         keys = [result.key for result in results]
+        client = self.cluster.client() if keys else None
         with progress(title, sum(graph.work.values()), unit, self.quiet or not title) as advance:
             if client is None:
                 return _on_threads(graph, keys, advance)
-            from facescale.runtime.cluster import on_cluster
+            from facescale.runtime.submitting import on_cluster
 
-            return on_cluster(client, graph, keys, advance)
-
-    def _connected(self) -> Any:
-        if self._client is None and (self.has_own_client or "distributed" in sys.modules):
-            from facescale.runtime.cluster import connect
-
-            self._client = self._exits.enter_context(
-                connect(self.workers, None if self.scheduler is None else os.fspath(self.scheduler))
-            )
-        return self._client
+            needs = self.survey(graph.sample())
+            checks.check_workers(client, needs)
+            try:
+                return on_cluster(client, graph, keys, advance)
+            except Exception:
+                if client.status == "running":  # a worker that came late may be the cause
+                    with contextlib.suppress(OSError):
+                        checks.check_versions(client)
+                        checks.check_workers(client, needs)
+                raise
 
 
 def thread_count() -> int:

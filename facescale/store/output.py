@@ -7,6 +7,7 @@ When all are ready, a journal lists the moves that put them in place. Whoever fi
 import contextlib
 import json
 import re
+import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
@@ -81,7 +82,7 @@ class Output:
     @contextlib.contextmanager
     def staging(self) -> Iterator[set[str]]:
         """Open the stage, and yield the names of the parts that an earlier run left there."""
-        (self.stage / MARKERS["matches"]).write(_UNFINISHED)
+        (self.stage / MARKERS["matches"]).write(_UNFINISHED + f"Run {uuid.uuid4().hex}\n".encode())
         try:
             yield set(self.stage.entries())
         finally:

@@ -11,6 +11,7 @@ FORMAT = 1
 
 Record = dict[str, Any]
 
+STAGE_SUFFIX = ".unfinished"
 ZARR_ROOT = "zarr.json"
 RECORD_FILES = {
     "stack": ZARR_ROOT,
@@ -36,7 +37,7 @@ def new_record(kind: str, fingerprint: str, **fields: Any) -> Record:
 
 def stage_of(location: Location) -> Location:
     """The folder where an output's parts wait until all are ready."""
-    return Location(location.fs, f"{location.path}.unfinished")
+    return Location(location.fs, location.path + STAGE_SUFFIX)
 
 
 def read_json(location: Location) -> Any:

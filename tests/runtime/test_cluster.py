@@ -4,7 +4,7 @@ import pytest
 import threadpoolctl
 
 import facescale as fs
-from facescale.runtime import cluster
+from facescale.runtime import checks, cluster
 from facescale.runtime.graph import Graph
 from facescale.runtime.progress import status
 from facescale.runtime.runner import Runner
@@ -12,7 +12,7 @@ from tests.cluster import running_cluster
 
 
 def test_local_workers_listen_on_loopback_with_tls_and_serve_no_pages():
-    with cluster.connect(1, None) as client:
+    with cluster.local(1) as client:
         processes = [
             psutil.Process(),
             *(psutil.Process(pid) for pid in client.run(lambda: psutil.Process().pid).values()),
@@ -54,7 +54,7 @@ def test_nothing_waits_for_ever(job, tmp_path):
 
 
 def test_a_worker_with_another_version_is_named(job, tmp_path, scheduler, monkeypatch):
-    monkeypatch.setattr(cluster, "__version__", "99")
+    monkeypatch.setattr(checks, "__version__", "99")
     with pytest.raises(fs.FacescaleError, match=f"has facescale {fs.__version__}. Install facescale 99"):
         fs.identify(job.stack, job.gallery, tmp_path / "matches", scheduler=scheduler)
 

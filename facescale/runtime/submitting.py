@@ -1,0 +1,89 @@
+"""Run a graph on a cluster whose workers come and go."""
+
+import asyncio
+import concurrent.futures
+import contextlib
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from typing import Any
+
+import dask.config
+from dask.task_spec import TaskRef
+from distributed import Client, KilledWorker, as_completed
+
+from facescale.errors import FacescaleError
+from facescale.runtime.checks import no_worker, worker_wait
+from facescale.runtime.graph import Graph
+
+_MORE_LIVES = 6  # Dask gives a task up once four workers have died with it, though pre-emption is not its fault
+_LONGEST_PAUSE = 0.25  # seconds between fetching batches of results
+
+
+def on_cluster(client: Client, graph: Graph, keys: list[Any], advance: Callable[[int], None]) -> list[Any]:
+    work, wanted = dict.fromkeys(keys, 0), set(keys)
+    for key, amount in graph.work.items():
+        work[key if key in wanted else graph.add(_ticked, TaskRef(key)).key] = amount
+    with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 TB"}):
+        futures = dict(zip(work, client.get(graph.tasks, list(work), sync=False), strict=True))
+    collect = _collect(client, futures, lambda key: advance(work[key]))
+    collecting = asyncio.run_coroutine_threadsafe(collect, client.loop.asyncio_loop)  # type: ignore[union-attr]
+    try:
+        last_worker = time.monotonic()
+        while not concurrent.futures.wait([collecting], timeout=1).done:
+            if _has_workers(client):
+                last_worker = time.monotonic()
+            elif time.monotonic() - last_worker > worker_wait():
+                raise no_worker()
+        results = collecting.result()
+        return [results[key] for key in keys]
+    finally:
+        collecting.cancel()
+        if futures and client.status == "running":
+            with contextlib.suppress(OSError):
+                client.cancel(list(futures.values()))
+
+
+def _ticked(result: object) -> None:
+    """Reports that a task is done, without keeping its result alive."""
+
+
+def _lost() -> FacescaleError:
+    return FacescaleError("The scheduler has gone, or cancelled the work. Run the same command again to go on.")
+
+
+def _has_workers(client: Client) -> bool:
+    try:
+        return client.status == "running" and bool(client.nthreads())
+    except (OSError, AttributeError) as error:  # a client that has lost its scheduler has None in its place
+        raise _lost() from error
+
+
+async def _collect(client: Client, futures: dict[Any, Any], done: Callable[[Any], None]) -> dict[Any, Any]:
+    """Each result is fetched and let go as soon as it is ready, or else a lost worker's work would all be redone."""
+    results, start = {}, time.monotonic()
+    deaths: dict[Any, set[str]] = defaultdict(set)
+    finished = as_completed(futures.values(), loop=client.loop)
+    async for first in finished:
+        batch = [first, *finished.next_batch(block=False)]
+        try:
+            values = await client.gather(batch, asynchronous=True)
+        except KilledWorker as error:
+            deaths[error.task].add(error.last_worker.address)
+            if len(deaths[error.task]) > _MORE_LIVES:
+                raise FacescaleError(
+                    "Workers died repeatedly on one task, most likely from lack of memory. "
+                    "Give each worker more memory and run the same command again."
+                ) from error
+            await client.retry([future for future in batch if future.status == "error"], asynchronous=True)
+            finished.update(batch)
+            continue
+        except concurrent.futures.CancelledError as error:
+            raise _lost() from error
+        for future, value in zip(batch, values, strict=True):
+            results[future.key] = value
+            futures.pop(future.key).release()
+            done(future.key)
+        if futures:
+            await asyncio.sleep(min(_LONGEST_PAUSE, (time.monotonic() - start) / 100))
+    return results
