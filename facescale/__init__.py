@@ -19,6 +19,12 @@ if TYPE_CHECKING:
     from facescale.api.identify import identify as identify
     from facescale.api.model import Model as Model
     from facescale.api.model import train as train
+    from facescale.api.prior import Prior as Prior
+    from facescale.api.prior import train_prior as train_prior
+    from facescale.api.restore import downscale as downscale
+    from facescale.api.restore import fill as fill
+    from facescale.api.restore import psnr as psnr
+    from facescale.api.restore import upscale as upscale
     from facescale.api.stored import inspect as inspect
     from facescale.api.stored import load as load
     from facescale.api.written import Written as Written

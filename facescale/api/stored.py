@@ -4,6 +4,7 @@ from typing import Any, Unpack
 
 from facescale.api.gallery import Gallery
 from facescale.api.model import Model
+from facescale.api.prior import Prior
 from facescale.api.reading import reading
 from facescale.api.running import Options, running
 from facescale.pipelines import verify as pipeline
@@ -12,14 +13,18 @@ from facescale.sources.opening import open_source
 from facescale.store.gallery import Snapshot, is_half_made
 from facescale.store.location import Location, Where
 from facescale.store.model import ModelData
+from facescale.store.prior import PriorData
 from facescale.store.record import Record, described, find_record, open_record
 from facescale.store.tables import MATCHES, TableFormat
 
 
 def load(path: Where) -> Any:
-    """The `Model` or `Gallery` at a path. A stack opens as `open_faces` opens it."""
+    """The `Model`, `Gallery` or `Prior` at a path. A stack opens as `open_faces` opens it."""
     location = Location.of(path)
-    kind = "gallery" if is_half_made(location) else open_record(location, "model", "gallery", "stack")["kind"]
+    kinds = "model", "gallery", "prior", "stack"
+    kind = "gallery" if is_half_made(location) else open_record(location, *kinds)["kind"]
+    if kind == "prior":
+        return Prior(PriorData.open(location))
     if kind == "stack":
         from facescale.api.faces import open_faces
 
@@ -44,6 +49,8 @@ def inspect(path: Where, *, verify: bool = False, **options: Unpack[Options]) ->
                 pipeline.verify_gallery(snapshot, runner)
         elif kind == "model" and verify:
             ModelData.open(location).loaded()
+        elif kind == "prior" and verify:
+            PriorData.open(location).verify()
         elif kind == "matches" and verify:
             pipeline.verify_table(location, record, runner)
         elif kind == "faces" or verify:

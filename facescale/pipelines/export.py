@@ -8,16 +8,18 @@ import unicodedata
 from collections.abc import Sequence
 
 from PIL import Image
+from PIL.PngImagePlugin import PngInfo
 
-from facescale.kernels.arrays import Size, transposed
+from facescale.kernels.arrays import GreyArray, Size, transposed
 from facescale.runtime.graph import Graph
 from facescale.runtime.runner import Runner
-from facescale.sources.faces import Faces, Reader
+from facescale.sources.faces import Faces, Reader, chroma_of
 from facescale.sources.folders import has_image_name
+from facescale.sources.images import NEUTRAL
 from facescale.store.checks import checksum, fingerprint
 from facescale.store.location import Location
 from facescale.store.output import Output
-from facescale.store.record import MARKERS, RECORD_FILES, new_record
+from facescale.store.record import MARKERS, RECORD_FILES, Record, new_record
 
 # What some file system forbids or hides, and `%` so that two ids never meet.
 _UNSAFE = re.compile(r'[\x00-\x1f<>:"\\|?*%]|^\.|[. ]$|^(?i:(?=(con|prn|aux|nul|com\d|lpt\d)(\.|$)).)')
@@ -55,10 +57,23 @@ def file_names(ids: Sequence[str]) -> list[str]:
     return names
 
 
-def _write_images(reader: Reader, size: Size, stage: Location, part: str) -> None:
+def _picture(brightness: GreyArray, chroma: GreyArray | None) -> Image.Image:
+    if chroma is None or (chroma == NEUTRAL).all():
+        return Image.fromarray(brightness)
+    return Image.merge("YCbCr", [Image.fromarray(plane) for plane in (brightness, *chroma)]).convert("RGB")
+
+
+def _write_images(reader: Reader, size: Size, marks: Record, stage: Location, part: str) -> None:
+    text = PngInfo()
+    if marks:
+        text.add_text("facescale", json.dumps(marks))
+    if "estimate" in marks:
+        text.add_text("Description", "An estimate made by facescale. It is no evidence of anyone's identity.")
+    planes = chroma_of(reader)
     for number, face in enumerate(transposed(reader.read().values)):
         data = io.BytesIO()
-        Image.fromarray(face.reshape(size[::-1])).save(data, "PNG")
+        picture = _picture(face.reshape(size[::-1]), None if planes is None else planes[number])
+        picture.save(data, "PNG", pnginfo=text)
         (stage / f"{part}.{number}").write(data.getbuffer())
 
 
@@ -72,8 +87,10 @@ def export_images(faces: Faces, target: Location, overwrite: bool, runner: Runne
             name = fingerprint(part.fingerprint, number)
             files += [f"{name}.{face}" for face in range(part.count)]
             if not staged.issuperset(files[-part.count :]):
-                tasks.append(graph.add(_write_images, part.reader, faces.size, output.stage, name, work=part.count))
+                tasks.append(
+                    graph.add(_write_images, part.reader, faces.size, faces.marks, output.stage, name, work=part.count)
+                )
         runner.compute(graph, tasks, title)
         names = file_names(faces.names()["id"].to_pylist())
-        record = new_record("images", job, size=faces.size, faces=len(names), members=names)
+        record = new_record("images", job, size=faces.size, faces=len(names), **faces.marks, members=names)
         output.publish(job, dict(zip(names, files, strict=True)), {RECORD_FILES["images"]: json.dumps(record).encode()})

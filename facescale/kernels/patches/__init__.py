@@ -1,0 +1,1 @@
+"""Optimal recovery of faces, patch by patch (Muresan and Parks)."""
