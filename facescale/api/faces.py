@@ -3,27 +3,37 @@
 from typing import TYPE_CHECKING, Any, Unpack
 
 from facescale.api import checking as checked
-from facescale.api.reading import ReadOptions, opened, reading
+from facescale.api.reading import ReadOptions, opened
 from facescale.api.running import Options, running
 from facescale.api.written import Written
 from facescale.kernels.arrays import Size
 from facescale.pipelines.export import export_images
 from facescale.pipelines.ingest import ingest as write_stack
 from facescale.sources.images import parse_size
-from facescale.sources.opening import open_source
 from facescale.store.location import Location, Where
-from facescale.store.record import described, open_record
+from facescale.store.output import Output
+from facescale.store.record import described, open_record, stage_of
 
 if TYPE_CHECKING:
     import xarray
 
 
 def open_faces(faces: Any, size: Size | str | None = None, **options: Unpack[ReadOptions]) -> "xarray.Dataset":
-    """Any source as a lazy Dataset: `image` (face, y, x), with the coordinates `id` and `label`."""
+    """Any source as a lazy Dataset: `image` (face, y, x), with the coordinates `id` and `label`.
+
+    A selection of it is a source too, and is read as fast.
+
+    >>> faces = fs.open_faces("photos", size=(24, 28))
+    >>> faces["image"].shape[1:]
+    (28, 24)
+    >>> fs.ingest(faces.isel(face=slice(3)), "three.zarr", quiet=True)["faces"]
+    3
+    """
     from facescale.sources.datasets import to_dataset
 
     checked.check_known(options, ReadOptions)
-    return to_dataset(open_source(faces, parse_size(size), reading(options)))
+    with running({}) as runner:
+        return to_dataset(opened(faces, parse_size(size), options, runner))
 
 
 def ingest(
@@ -34,7 +44,11 @@ def ingest(
     overwrite: bool = False,
     **options: Unpack[Options],
 ) -> Written:
-    """Decode faces once onto one grey grid, as a stack that is read many times faster."""
+    """Decode faces once onto one grey grid, as a stack that is read many times faster.
+
+    >>> fs.ingest("photos", "photos-24x28.zarr", size="24x28", quiet=True)["size"]
+    [24, 28]
+    """
     return _write(write_stack, "stack", faces, Location.of(stack), size, overwrite, options)
 
 
@@ -46,7 +60,11 @@ def export(
     overwrite: bool = False,
     **options: Unpack[Options],
 ) -> Written:
-    """Write faces as a folder of PNG files named after their ids, or as a stack if `out` ends in `.zarr`."""
+    """Write faces as a folder of PNG files named after their ids, or as a stack if `out` ends in `.zarr`.
+
+    >>> fs.export(images[:2], "two-faces", quiet=True)["faces"]
+    2
+    """
     target = Location.of(out)
     write, kind = (write_stack, "stack") if target.suffix == ".zarr" else (export_images, "images")
     return _write(write, kind, faces, target, size, overwrite, options)
@@ -56,6 +74,8 @@ def _write(
     write: Any, kind: str, faces: Any, target: Location, size: Any, overwrite: bool, options: Options
 ) -> Written:
     with running(options) as runner:
+        if options.get("skip_bad") and not stage_of(target).exists():  # refuse before any face is decoded
+            Output(target, kind, overwrite).claim(None, [])
         source = opened(faces, parse_size(size), options, runner, target)
         write(source, target, overwrite, runner)
     return Written(described(target, open_record(target, kind)), **source.report)

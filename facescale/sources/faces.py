@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 from dask.task_spec import Task
 
+from facescale.errors import InputError
 from facescale.kernels.arrays import GreyArray, IndexArray, Size
 from facescale.store.checks import fingerprint
 from facescale.store.location import Location
@@ -29,6 +30,35 @@ class Reader(Protocol):
         """These pixels, which ascend, or else all."""
 
     def names(self) -> Names: ...
+
+
+class Fault(NamedTuple):
+    """Why one face cannot be read."""
+
+    source: str
+    cause: str
+
+    def error(self) -> InputError:
+        return InputError(
+            f"Cannot read {self.source}: {self.cause}. Mend or remove it and run the command again, or add --skip-bad."
+        )
+
+    def alone(self) -> InputError:
+        return InputError(f"No face can be read, starting with {self.source}: {self.cause}. Check the source.")
+
+
+Faults = dict[int, Fault]
+
+
+def attempt(reader: Reader, pixels: IndexArray | None = None) -> tuple[Block, Faults]:
+    """Read what can be read. The faces with faults are left black."""
+    return reader.attempt(pixels) if hasattr(reader, "attempt") else (reader.read(pixels), {})  # type: ignore[no-any-return]
+
+
+def sound(block: Block, faults: Faults) -> Block:
+    if faults:
+        raise faults[min(faults)].error()
+    return block
 
 
 def chroma_of(reader: Reader) -> GreyArray | None:
@@ -59,6 +89,7 @@ class Faces:
     marks: Record = field(default_factory=dict)  # what an output of these faces says of them, such as `estimate`
     decoded: bool = True  # whether reading again is cheap
     layer: Mapping[Any, Any] = field(default_factory=dict)  # tasks that the readers depend on
+    fallible: bool = False  # whether some faces may be bad, which only reading them shows
 
     def __len__(self) -> int:
         return sum(part.count for part in self.parts)

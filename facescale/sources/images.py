@@ -1,16 +1,15 @@
-"""Turn an image of any kind into grey pixels on a grid."""
-
-import io
+"""The grid, and whole images fitted to it."""
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image
 
 from facescale.errors import InputError
-from facescale.kernels.arrays import GreyArray, Size
+from facescale.kernels.arrays import GreyArray, IndexArray, Size, transposed
+from facescale.sources.decoding import GAP, BadImageError, picture
 
 LARGEST_GRID = 256 * 256
 NEUTRAL = 128  # the Cb and Cr of grey
-_BACKGROUND = 255  # what shows through transparent pixels
+MANY = 4096  # faces in a job that repay the time that Numba takes to load
 
 
 def shown(size: Size) -> str:
@@ -38,36 +37,12 @@ def own_grid(size: Size, source: object) -> Size:
     return size
 
 
-def decode(data: bytes, source: object, *, colour: bool = False) -> Image.Image:
-    """An upright, 8-bit grey image, or else one in RGB."""
+def decode(data: bytes, source: object) -> Image.Image:
+    """An upright, 8-bit grey image."""
     try:
-        image: Image.Image = Image.open(io.BytesIO(data))
-        ImageOps.exif_transpose(image, in_place=True)
-        return rgb(image) if colour else grey(image)
-    except Image.UnidentifiedImageError:
-        cause = "it is not in a known image format" if data else "it is empty"
-    except (OSError, ValueError, SyntaxError, EOFError, Image.DecompressionBombError) as error:
-        cause = str(error).rstrip(".")
-    raise InputError(f"Cannot read the image {source}: {cause}. Mend it or remove it, and run the command again.")
-
-
-def grey(image: Image.Image) -> Image.Image:
-    if image.mode.startswith("I"):  # Pillow would clip 16 bits to white
-        return Image.fromarray(np.rint(np.asarray(image).clip(0, 65535) / 257).astype(np.uint8))
-    if image.has_transparency_data:
-        front = image.convert("RGBA")
-        flat = Image.new("L", image.size, _BACKGROUND)
-        flat.paste(front.convert("L"), mask=front.getchannel("A"))
-        return flat
-    return image if image.mode == "L" else image.convert("L")
-
-
-def rgb(image: Image.Image) -> Image.Image:
-    if Image.getmodebase(image.mode) == "L":
-        return grey(image).convert("RGB")
-    if image.has_transparency_data:
-        return Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA")).convert("RGB")
-    return image.convert("RGB")
+        return picture(data, source).image
+    except BadImageError as error:
+        raise InputError(f"Cannot read the image {source}: {error}. Mend it, and run the command again.") from error
 
 
 def chroma(image: Image.Image) -> list[Image.Image]:
@@ -82,21 +57,37 @@ def if_coloured(planes: GreyArray) -> GreyArray | None:
     return planes if (planes != NEUTRAL).any() else None
 
 
-def fitted(image: Image.Image, size: Size) -> GreyArray:
-    """Centre-crop to the grid's shape, in whole pixels, and resize. Gives (y, x)."""
-    if image.size != size:
-        scale = min(image.width / size[0], image.height / size[1])
-        width, height = max(1, round(size[0] * scale)), max(1, round(size[1] * scale))
-        left, top = (image.width - width) // 2, (image.height - height) // 2
-        image = image.crop((left, top, left + width, top + height)).resize(size, Image.Resampling.LANCZOS)
-    return np.asarray(image)
+def centre(whole: Size, size: Size) -> tuple[int, int, int, int]:
+    """The left, top, right and bottom of the largest centred box of the grid's shape, in whole pixels."""
+    scale = min(whole[0] / size[0], whole[1] / size[1])
+    width, height = max(1, round(size[0] * scale)), max(1, round(size[1] * scale))
+    left, top = (whole[0] - width) // 2, (whole[1] - height) // 2
+    return left, top, left + width, top + height
 
 
-def fit_all(images: GreyArray, size: Size) -> GreyArray:
-    """Fit (face, y, x) to the grid."""
+def fit_all(images: GreyArray, size: Size, many: bool = False) -> GreyArray:
+    """Centre-crop (face, y, x) to the grid's shape, and resize. `many` picks the faster of two equal ways."""
+    left, top, right, bottom = centre((images.shape[2], images.shape[1]), size)
+    images = images[:, top:bottom, left:right]
     if images.shape[:0:-1] == size:
         return images
+    gentle = max(images.shape[2] / size[0], images.shape[1] / size[1]) < 2 * GAP
+    if many and gentle:
+        from facescale.kernels.pixels import resized
+
+        return resized(images, size)
     result = np.empty((len(images), size[1], size[0]), np.uint8)
-    for face, image in enumerate(images):
-        result[face] = fitted(Image.fromarray(image), size)
+    for face, image in enumerate(map(Image.fromarray, images)):
+        # Pillow's versions differ in which side they resize first, and the rounding between the two shows it.
+        narrow = image.resize((size[0], image.height), Image.Resampling.LANCZOS) if gentle else image
+        result[face] = np.asarray(narrow.resize(size, Image.Resampling.LANCZOS, reducing_gap=GAP))
     return result
+
+
+def pixel_major(faces: GreyArray, pixels: IndexArray | None) -> GreyArray:
+    """These pixels of (face, y, x), or else all, as (pixel, face)."""
+    if faces.strides[0] == 1:
+        values = faces.transpose(1, 2, 0).reshape(-1, len(faces))
+        return values if pixels is None else values[pixels]
+    rows = faces.reshape(len(faces), -1)
+    return transposed(rows if pixels is None else rows.take(pixels, axis=1))

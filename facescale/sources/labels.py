@@ -2,10 +2,15 @@
 
 import posixpath
 import re
+import sys
 import unicodedata
 from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
 
 from facescale.errors import InputError
+from facescale.store.names import to_arrow, to_text
 
 RULES = ("folder", "filename", "stem", "none")
 _NUMBER = re.compile(r"[\s_.-]+(\d+|\(\d+\))$")
@@ -16,23 +21,30 @@ def composed(text: str) -> str:
     return unicodedata.normalize("NFC", text)
 
 
+def text_column(texts: list[str]) -> Any:
+    """Arrow text, with null for the empty string. A file name need not be valid Unicode, but an id must be."""
+    column = to_text([text if text.isascii() else text.encode(errors="backslashreplace").decode() for text in texts])
+    if all(texts):
+        return column
+    present = to_arrow(np.array(list(map(bool, texts))))
+    return type(column).from_buffers(len(texts), *column.buffers()[1:], present.buffers()[1])
+
+
 def path_labels(
     ids: Sequence[str], top: str, rule: str | None, pattern: str | None, source: object
 ) -> list[str] | None:
     """A label for each id, or None. `top` names the folder that the ids are relative to."""
     if pattern is not None:
-        if rule is not None:
-            raise InputError("--labels and --label-pattern both say where labels come from. Give only one.")
         return _matched(ids, pattern)
     rule = rule or _default_rule(ids, source)
-    if rule not in RULES:
-        raise InputError(f"--labels is {rule!r}. Use one of {', '.join(RULES)}.")
     if rule == "none":
         return None
     if rule == "folder":
-        return [composed(posixpath.basename(posixpath.dirname(path)) or top) for path in ids]
-    stems = [composed(posixpath.splitext(posixpath.basename(path))[0]) for path in ids]
-    return stems if rule == "stem" else [_NUMBER.sub("", stem) or stem for stem in stems]
+        labels = (path.rpartition("/")[0].rpartition("/")[2] or top for path in ids)
+    else:
+        stems = (posixpath.splitext(path.rpartition("/")[2])[0] for path in ids)
+        labels = stems if rule == "stem" else (_NUMBER.sub("", stem) or stem for stem in stems)
+    return [sys.intern(composed(label)) for label in labels]  # a person's faces share one string
 
 
 def _default_rule(ids: Sequence[str], source: object) -> str:
@@ -42,7 +54,7 @@ def _default_rule(ids: Sequence[str], source: object) -> str:
     examples = " and ".join(list(depths.values())[:2])
     raise InputError(
         f"Cannot tell the people in {source} from paths such as {examples}. "
-        f"Say where labels come from, with --labels {'|'.join(RULES)} or --label-pattern."
+        f"Say where labels come from, with --labels {'|'.join(RULES)}|FILE or --label-pattern."
     )
 
 

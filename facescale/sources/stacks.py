@@ -2,13 +2,18 @@
 
 from dataclasses import dataclass
 
-from facescale.kernels.arrays import IndexArray, Size, runs, transposed
+import numpy as np
+
+from facescale.kernels.arrays import IndexArray, Size, runs
 from facescale.sources.faces import Block, Faces, Part
-from facescale.sources.images import fit_all
+from facescale.sources.geometry import refitted
+from facescale.sources.images import MANY, fit_all, pixel_major
 from facescale.store.location import Location
 from facescale.store.names import Names, names_table
 from facescale.store.record import Record
 from facescale.store.stack import StoredBlock, block_length, stack_blocks
+
+_RUN = 256  # faces resized at a time
 
 
 @dataclass(frozen=True)
@@ -18,6 +23,7 @@ class StackReader:
     size: Size
     labelled: bool = True
     faces: tuple[int, int] | None = None  # a run of the block's faces, or else all
+    many: bool = False
 
     def names(self) -> Names:
         names = self.block.names()[slice(*self.faces or (None,))]
@@ -27,9 +33,9 @@ class StackReader:
         run = slice(*self.faces or (None,))
         if self.size == self.stored:
             return Block(self.block.values(pixels)[:, run], self.names())
-        faces = fit_all(transposed(self.block.values()[:, run]).reshape(-1, *self.stored[::-1]), self.size)
-        faces = faces.reshape(len(faces), -1)
-        return Block(transposed(faces if pixels is None else faces[:, pixels]), self.names())
+        faces = self.block.values()[:, run].reshape(*self.stored[::-1], -1).transpose(2, 0, 1)
+        pieces = (fit_all(faces[some], self.size, self.many) for some in runs(len(faces), _RUN))
+        return Block(np.hstack([pixel_major(piece, pixels) for piece in pieces]), self.names())
 
 
 def open_stack(location: Location, record: Record, size: Size | None, labelled: bool) -> Faces:
@@ -41,6 +47,6 @@ def open_stack(location: Location, record: Record, size: Size | None, labelled: 
     parts = []
     for block in stack_blocks(location, record):
         for run in runs(block.count, length):
-            reader = StackReader(block, stored, size, labelled, (run.start, run.stop))
+            reader = StackReader(block, stored, size, labelled, (run.start, run.stop), record["faces"] >= MANY)
             parts.append(Part.of(reader, run.stop - run.start, block.digests, size, labelled, reader.faces))
-    return Faces(size, parts, location, decoded=size == stored)
+    return Faces(size, parts, location, geometry=refitted(record.get("geometry"), size), decoded=size == stored)

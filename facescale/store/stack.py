@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from facescale.errors import DamagedError
-from facescale.kernels.arrays import GreyArray, IndexArray, Size
+from facescale.kernels.arrays import GreyArray, IndexArray, Size, runs
 from facescale.store import groups
 from facescale.store.checks import checksum, read_checked, row_checksums
 from facescale.store.location import Location
@@ -17,7 +18,7 @@ from facescale.store.output import Output
 from facescale.store.record import ZARR_ROOT, Record, new_record
 
 _LONGEST, _SHORTEST = 16384, 32
-_BLOCK_BYTES = 1 << 27
+_BLOCK_BYTES, _BAND_BYTES = 1 << 27, 1 << 23
 _BLOCKS = 16  # so that a medium job still has work for every core
 
 
@@ -61,6 +62,23 @@ class StoredBlock:
         (folder / files.image).write(groups.raw(values))
         (folder / files.checksums).write(groups.raw(_checksums(values)))
         (folder / files.names).write(to_bytes(names))
+
+    @classmethod
+    def pack(
+        cls, folder: Location, files: BlockFiles, length: int, area: int, pieces: Sequence[tuple["StoredBlock", slice]]
+    ) -> None:
+        """Write a block of some faces of other blocks, with only a band of its pixels in memory at a time."""
+        checksums = []
+        with (folder / files.image).writing() as image:
+            for band in runs(area, max(1, _BAND_BYTES // length)):
+                values, first = np.zeros((band.stop - band.start, length), np.uint8), 0
+                for block, rows in pieces:
+                    faces = block.values(np.arange(band.start, band.stop))[:, rows]
+                    values[:, first : (first := first + faces.shape[1])] = faces
+                image.write(groups.raw(values))
+                checksums.append(_checksums(values))
+        (folder / files.checksums).write(groups.raw(np.concatenate(checksums)))
+        (folder / files.names).write(to_bytes(pa.concat_tables(block.names()[rows] for block, rows in pieces)))
 
     @classmethod
     def written(cls, folder: Location, files: BlockFiles, length: int) -> "StoredBlock":

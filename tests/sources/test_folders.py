@@ -7,6 +7,9 @@ import pytest
 from PIL import Image
 
 import facescale as fs
+from facescale.store.location import Location
+from tests.sources.support import held, saved
+from tests.support import contents
 
 
 def touch(folder, face, *paths):
@@ -67,12 +70,6 @@ def turned(image):
     return data.getvalue()
 
 
-def saved(image, form="PNG"):
-    data = io.BytesIO()
-    image.save(data, form)
-    return data.getvalue()
-
-
 FORMS = {
     "colour": lambda image: saved(image.convert("RGB")),
     "palette": lambda image: saved(image.convert("P")),
@@ -94,3 +91,25 @@ def test_faces_are_centre_cropped_and_resized_with_lanczos(job, tmp_path):
     touch(tmp_path, np.pad(job.probes[0], [(0, 0), (9, 9)]), "wide.png")
     expected = Image.fromarray(job.probes[0]).resize((14, 16), Image.Resampling.LANCZOS)
     np.testing.assert_array_equal(fs.open_faces(tmp_path, size=(14, 16))["image"][0], expected)
+
+
+@pytest.mark.parametrize("remote", [False, True])
+def test_a_glob_gives_the_images_that_match(job, tmp_path, remote):
+    root = Location.of(f"{'memory://' * remote}{tmp_path}/day [1]")
+    for path, data in contents(job.photos).items():
+        (root / path).write(data)
+    assert held(root.url) == held(f"{root.url}/**/*.png") == held(f"{root.url}/*/*") == held(job.photos)
+    assert held(f"{root.url}/*-000[01]/00?.png")[1] == held(job.photos)[1][:10]
+    assert held(f"{root.url}/synthetic-0001/*.png") == held(job.photos / "synthetic-0001")
+    with pytest.raises(fs.MissingError, match="matches no file"):
+        fs.open_faces(f"{root.url}/*.jpg")
+
+
+def test_files_come_in_the_order_of_their_whole_paths(job, tmp_path):
+    paths = ["a b/1.png", "a-b/1.png", "a/1.png", "a0/1.png", "B/1.png"]
+    assert held(touch(tmp_path, job.probes[0], *paths))[1] == sorted(paths)
+
+
+def test_a_stack_takes_labels_from_its_ids(job, tmp_path):
+    stack = fs.ingest(job.photos, tmp_path / "stack", labels="none")
+    assert held(stack, labels="folder") == held(job.photos)

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import facescale as fs
-from facescale.sources import images
+from facescale.sources import decoding
 from tests.killing import kill_points
 from tests.support import contents, stack_images
 
@@ -53,7 +53,7 @@ def test_mending_a_bad_image_keeps_the_finished_parts(job, tmp_path):
         fs.open_faces(stack)
     finished = len(list(tmp_path.glob("*.unfinished/*.names")))
     bad.write_bytes(good)
-    with mock.patch.object(images, "decode", wraps=images.decode) as decode:
+    with mock.patch.object(decoding, "picture", wraps=decoding.picture) as decode:
         fs.ingest(photos, stack, size=(21, 24))
     assert decode.call_count == 100 - 25 * finished < 100
     np.testing.assert_array_equal(stack_images(stack), job.training)
