@@ -12,7 +12,7 @@ _CHANNELS = (1, 3, 4)
 _NAMES = {"n": "face", "h": "y", "w": "x", "c": "colour", "color": "colour", "channel": "colour"}
 _ORDER = ("face", "y", "x", "colour")
 _SLIMMEST = 2.5  # no face crop is this many times as long as it is wide
-_SMALLEST = 8  # pixels along a side
+_SMALLEST = 16  # pixels along a side, for faces that come last
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ def axes_of(shape: Sequence[int], given: Any, source: object, last_too: bool = F
         ways = [("face", "y", "x", "colour"), ("face", "colour", "y", "x"), ("y", "x", "colour", "face")]
     found = [Axes(way, shape, way.index("face")) for way in ways if len(way) == len(shape)]
     found = [axes for axes in found if axes.length("colour") in _CHANNELS and axes.length("y") * axes.length("x")]
-    likely = [axes for axes in found if _is_likely(axes.length("y"), axes.length("x"))]
+    likely = [axes for axes in found if _is_likely(axes)]
     if last_too and len(likely) == 1:
         return likely[0]
     one_image = len(shape) == 3 and shape[2] in _CHANNELS and min(shape[:2]) > 4
@@ -79,8 +79,9 @@ def named_axes(shape: Sequence[int], dimensions: Sequence[Any], source: object) 
     return _parsed([roles.get(axis, name) for axis, name in enumerate(names)], tuple(shape), source)
 
 
-def _is_likely(height: int, width: int) -> bool:
-    return min(height, width) >= _SMALLEST and max(height, width) <= _SLIMMEST * min(height, width)
+def _is_likely(axes: Axes) -> bool:
+    short, long = sorted(map(axes.length, "yx"))
+    return long <= _SLIMMEST * short if axes.stored == 0 else _SMALLEST <= short <= long <= _SLIMMEST * short
 
 
 def _parsed(given: Any, shape: tuple[int, ...], source: object) -> Axes:
