@@ -14,7 +14,7 @@ from facescale.api.running import Options, running
 from facescale.api.written import Written
 from facescale.errors import InputError
 from facescale.kernels.arrays import FloatArray, Size
-from facescale.kernels.patches.measurements import NAMES, Measurement
+from facescale.kernels.patches.measurements import NAMES, Guess, Measurement, guesses
 from facescale.pipelines import restore as pipeline
 from facescale.pipelines.export import export_images
 from facescale.pipelines.ingest import ingest
@@ -66,7 +66,9 @@ def upscale(
         else:
             functionals, values = _functionals(measurement, faces, grid)
             source = pipeline.measured(values, grid)
-        job = pipeline.Job(data, functionals, None if noise is None else float(noise))
+        name = measurement if isinstance(measurement, str) else None
+        ways = guesses(name, grid, source.size) if noise is None else [Guess(float(noise))]
+        job = pipeline.Job(data, functionals, ways)
         return _restore(source, job, target, uncertainty, overwrite, runner, "Upscaling")
 
 
@@ -94,7 +96,7 @@ def fill(
         check_apart(written, [Location.of(mask)] if isinstance(mask, str | os.PathLike) else [])
     with running(options) as runner:
         source = opened(faces, data.layout.size, options, runner, target, data.record["geometry"])
-        job = pipeline.Job(data, Measurement.visible(visible), 0.0, visible)
+        job = pipeline.Job(data, Measurement.visible(visible), [Guess(0.0)], visible)
         return _restore(source, job, target, uncertainty, overwrite, runner, "Filling")
 
 

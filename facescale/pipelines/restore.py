@@ -6,22 +6,23 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from dask.task_spec import List, Task
+from dask.task_spec import Task
 
 from facescale.kernels.arrays import BoolArray, FloatArray, GreyArray, IndexArray, Size, runs
 from facescale.kernels.patches import colour, linear, plan
 from facescale.kernels.patches.layout import Layout, Place
-from facescale.kernels.patches.measurements import Measurement, reduced
+from facescale.kernels.patches.measurements import Guess, Measurement, reduced
 from facescale.kernels.patches.plan import Plan
 from facescale.runtime.graph import Graph, Ref, one_blas_thread
 from facescale.sources.faces import Block, Faces, Part, Reader, chroma_of
-from facescale.sources.selection import Selection, selected
+from facescale.sources.geometry import refitted
+from facescale.sources.selection import selected
 from facescale.store.checks import checksum, fingerprint
 from facescale.store.names import Names, names_table, to_text
 from facescale.store.prior import Arrays, PriorData, whole_face
 from facescale.store.stack import block_length
 
-_BLOCK_BYTES = 1 << 25  # of estimates in one part, so that a long job needs no more memory than a short one
+_BLOCK_BYTES = 1 << 23  # of estimates in one part, where the job is short enough
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,14 +31,15 @@ class Job:
 
     prior: PriorData
     measurement: Measurement
-    noise: float | None  # None lets each face's likelihood choose
+    guesses: Sequence[Guess]  # among which each face's likelihood chooses; the paper's method takes the first
     visible: BoolArray | None = None  # when filling
 
     @property
     def fingerprint(self) -> str:
         matrix = self.measurement.matrix
         weights = [checksum(array.tobytes()) for array in (matrix.data, matrix.indices, matrix.indptr)]
-        return fingerprint(self.prior.record["fingerprint"], weights, self.noise, self.visible is None)
+        guesses = [(guess.noise, guess.measurement is None) for guess in self.guesses]
+        return fingerprint(self.prior.record["fingerprint"], weights, guesses, self.visible is None)
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,7 +111,9 @@ def measured(values: FloatArray, size: Size) -> Faces:
 
 def downscaled(faces: Faces, name: str, size: Size) -> Faces:
     parts = [_wrapped(part, ("downscaled", name, size), Reductions, name, (faces.size, size)) for part in faces.parts]
-    return replace(faces, size=size, parts=parts, geometry=None)
+    return replace(
+        faces, size=size, parts=parts, geometry=refitted(faces.geometry, size), decoded=False, fallible=False
+    )
 
 
 def restored(faces: Faces, job: Job, uncertainty: bool = False) -> Faces:
@@ -118,7 +122,7 @@ def restored(faces: Faces, job: Job, uncertainty: bool = False) -> Faces:
     planned, name = _plan(graph, job, uncertainty), (job.fingerprint, uncertainty)
     parts = [
         _wrapped(part, name, Estimates, planned, (faces.size, size), job.visible, uncertainty)
-        for part in _even_parts(faces, size)
+        for part in _short_parts(faces, size)
     ]
     made = {"by": "upscale" if job.visible is None else "fill", "prior": job.prior.record["fingerprint"]}
     marks = {"estimate": made | {"shows": "standard deviation" if uncertainty else "face"}}
@@ -131,20 +135,12 @@ def _wrapped(part: Part, name: Any, reader: type, *arguments: Any) -> Part:
     return Part(task if task.dependencies else task(), part.count, fingerprint(part.fingerprint, name), part.names)
 
 
-def _even_parts(faces: Faces, size: Size) -> Sequence[Part]:
-    """Parts of one length, whose estimates fit in memory. Readers may be tasks, which `selected` cannot call."""
-    length = min(faces.parts[0].count, _BLOCK_BYTES // (size[0] * size[1]))
-    if all(part.count == length for part in faces.parts[:-1]) and faces.parts[-1].count <= length:
+def _short_parts(faces: Faces, size: Size) -> Sequence[Part]:
+    """Parts whose estimates fit in memory. Half a stack's usual block is the least that is not packed again."""
+    longest = max(_BLOCK_BYTES // (size[0] * size[1]), -(-block_length(len(faces), size) // 2))
+    if max(part.count for part in faces.parts) <= longest:
         return faces.parts
-    length = -(-len(faces) // -(-len(faces) // length))
-    if not any(isinstance(part.reader, Task) for part in faces.parts):
-        return selected(faces, np.arange(len(faces)), length).parts
-    names, parts = faces.names(), []
-    for run, part in zip(runs(len(faces), length), selected(faces, np.arange(len(faces)), length).parts, strict=True):
-        chosen: Any = part.reader
-        reader = Task(None, Selection, List(*chosen.readers), tuple(chosen.rows), chosen.order)
-        parts.append(replace(part, reader=reader, names=names[run].combine_chunks))
-    return parts
+    return selected(faces, np.arange(len(faces)), longest).parts
 
 
 def _plan(graph: Graph, job: Job, uncertainty: bool) -> Ref:
@@ -154,25 +150,25 @@ def _plan(graph: Graph, job: Job, uncertainty: bool) -> Ref:
         places, far = plan.for_upscaling(layout, job.measurement)
     else:
         places, far = plan.for_filling(layout, job.visible)
-    measurement, noises = graph.share(job.measurement), plan.NOISES if job.noise is None else (job.noise,)
+    measurement, guesses, noise = graph.share(job.measurement), graph.share(job.guesses), job.guesses[0].noise
     pieces = [
-        graph.add(_pieces, graph.share(prior.patches[patch]), graph.share([*own]), measurement, noises, uncertainty)
+        graph.add(_pieces, graph.share(prior.patches[patch]), graph.share([*own]), measurement, guesses, uncertainty)
         for patch, own in itertools.groupby(places, lambda place: place.patch)
     ]
-    whole = graph.add(_whole, graph.share(prior.whole), measurement, far, noises[0]) if far.any() else None
+    whole = graph.add(_whole, graph.share(prior.whole), measurement, far, noise) if far.any() else None
     return graph.add(_joined, layout, job.measurement.matrix.shape[0], whole, *pieces)
 
 
 def _pieces(
-    patch: Arrays, places: list[Place], measurement: Measurement, noises: Sequence[float], uncertainty: bool
+    arrays: Arrays, places: list[Place], measurement: Measurement, guesses: Sequence[Guess], uncertainty: bool
 ) -> list[Any]:
-    arrays = dict(patch)
-    if "moments" in arrays:
-        return [linear.from_patch(arrays["moments"], place, measurement, noises[0]) for place in places]
+    if "moments" in set(arrays):
+        return [linear.from_patch(arrays["moments"], place, measurement, guesses[0].noise) for place in places]
     from facescale.kernels.patches.classes import Classes
-    from facescale.kernels.patches.mixture import mixtures
+    from facescale.kernels.patches.mixture import Patch
 
-    return mixtures(Classes(**arrays), places, measurement, noises, uncertainty)
+    patch = Patch(Classes(**arrays), places[0].window)
+    return [patch.mixture(place, measurement, guesses, uncertainty) for place in places]
 
 
 def _whole(arrays: Arrays, measurement: Measurement, weights: FloatArray, noise: float) -> linear.Whole:

@@ -71,11 +71,10 @@ def test_classes_are_judged_by_students_t():
 def test_mixing_is_the_weighted_sum_of_each_classs_estimate(cleaned):
     random = np.random.default_rng(0)
     values, weights, cleaning, maps = (
-        random.random(shape, np.float32) for shape in [(7, 16), (3, 7), (3, 16, 16), (3, 16, 21)]
+        random.random(shape, np.float32) for shape in [(7, 53), (3, 7), (3, 53, 53), (3, 53, 150)]
     )
     weights *= weights > 0.4
-    out = np.zeros((7, 21), np.float32)
-    loops.mix(values, weights, cleaning[: 3 * cleaned], maps, np.empty(16, np.float32), out)
+    out = loops.mixed(values, weights, loops.as_cleaning(cleaning[: 3 * cleaned]), loops.as_maps(maps))[:, :150]
     expected = np.einsum("kf,fm,kmt->ft", weights, values, cleaning @ maps if cleaned else maps)
     np.testing.assert_allclose(out, expected, rtol=1e-5)
 

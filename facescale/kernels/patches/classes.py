@@ -61,7 +61,7 @@ class Judge(NamedTuple):
         length = moments.shape[-1]
         rows, columns = np.tril_indices(length)
         forms = np.linalg.inv(moments)[:, rows, columns] * (2 - (rows == columns))
-        offsets = np.log(shares) - np.linalg.slogdet(moments)[1] / 2
+        offsets = np.log(shares) - np.log(np.diagonal(np.linalg.cholesky(moments), axis1=1, axis2=2)).sum(axis=1)
         return cls(np.ascontiguousarray(forms, np.float32), offsets[:, None].astype(np.float32), length)
 
     def __call__(self, values: FloatArray) -> tuple[FloatArray, FloatArray]:

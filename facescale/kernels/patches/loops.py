@@ -1,9 +1,18 @@
 """The compiled loops of a mixture. Each face is worked out alone, in a fixed order."""
 
+import math
+from typing import Any
+
 import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
 
 from facescale.kernels.arrays import FloatArray, IndexArray
-from facescale.kernels.vnni.compiling import compiled, inlined
+from facescale.kernels.vnni.compiling import compiled
+
+_NARROW, _WIDE = 48, 128  # sums that are kept in registers
 
 
 @compiled()
@@ -18,25 +27,75 @@ def products(values: FloatArray, out: FloatArray) -> None:
             pair += 1
 
 
-@inlined
-def _add_product(v: FloatArray, matrix: FloatArray, weight: float, out: FloatArray) -> None:
-    """out += weight · v @ matrix, eight rows at a time."""
-    for n in range(0, len(v), 8):
-        m = matrix[n : n + 8]
-        a, b, c, d, e, f, g, h = v[n], v[n + 1], v[n + 2], v[n + 3], v[n + 4], v[n + 5], v[n + 6], v[n + 7]
-        for t in range(len(out)):
-            first = a * m[0, t] + b * m[1, t] + c * m[2, t] + d * m[3, t]
-            out[t] += weight * (first + e * m[4, t] + f * m[5, t] + g * m[6, t] + h * m[7, t])
+def _adder(width: int) -> Any:
+    """out[column:][:width] += weight · vector @ matrix[:, column:][:, :width], for contiguous float32.
+
+    LLVM splits the one wide vector into the registers of any processor. Numba's own loop keeps the sums in memory.
+    """
+
+    @intrinsic
+    def add(typing: Any, vector: Any, matrix: Any, column: Any, weight: Any, out: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+            vector, matrix, out = (
+                context.make_array(signature.args[n])(context, builder, arguments[n]) for n in (0, 1, 4)
+            )
+            wide, column = ir.VectorType(ir.FloatType(), width), arguments[2]
+            rows, columns = cgutils.unpack_tuple(builder, matrix.shape)
+
+            def at(array: Any, offset: Any) -> Any:
+                return builder.bitcast(builder.gep(array.data, [offset]), wide.as_pointer())
+
+            def accumulate(total: Any, number: Any, source: Any) -> None:
+                first = builder.insert_element(wide(None), number, ir.IntType(32)(0))
+                everywhere = builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), width)(None))
+                product = builder.fmul(everywhere, builder.load(source, align=4), flags=["contract"])
+                builder.store(builder.fadd(builder.load(total, align=4), product, flags=["contract"]), total, align=4)
+
+            total = cgutils.alloca_once_value(builder, wide(None))
+            with cgutils.for_range(builder, rows) as row:
+                source = at(matrix, builder.add(builder.mul(row.index, columns), column))
+                accumulate(total, builder.load(builder.gep(vector.data, [row.index])), source)
+            accumulate(at(out, column), arguments[3], total)
+
+        return types.void(vector, matrix, types.intp, types.float32, out), emit
+
+    return add
+
+
+_add_narrow, _add_wide = _adder(_NARROW), _adder(_WIDE)
+
+
+def _padded(array: FloatArray, multiple: int) -> FloatArray:
+    """Float32 with whole runs of columns, starting on a cache line."""
+    shape = *array.shape[:-1], array.shape[-1] + -array.shape[-1] % multiple
+    memory = np.zeros(math.prod(shape) + 16, np.float32)
+    result = memory[-memory.ctypes.data % 64 // 4 :][: math.prod(shape)].reshape(shape)
+    result[..., : array.shape[-1]] = array
+    return result
+
+
+def as_maps(maps: FloatArray) -> FloatArray:
+    return _padded(maps, _WIDE)
+
+
+def as_cleaning(cleaning: FloatArray) -> FloatArray:
+    return _padded(cleaning, _NARROW)
+
+
+def mixed(values: FloatArray, weights: FloatArray, cleaning: FloatArray, maps: FloatArray) -> FloatArray:
+    """The weighted sum of values @ cleaning @ maps over the classes. It skips what has no weight.
+
+    Shapes: (face, m), (class, face), (class or 0, m, m) and (class, m, target) give (face, target).
+    """
+    out, spare = np.zeros((len(values), maps.shape[2]), np.float32), np.empty(cleaning.shape[2], np.float32)
+    _mix(np.ascontiguousarray(values), weights, cleaning, maps, spare, out)
+    return out
 
 
 @compiled()
-def mix(
+def _mix(
     values: FloatArray, weights: FloatArray, cleaning: FloatArray, maps: FloatArray, spare: FloatArray, out: FloatArray
 ) -> None:
-    """Add each class's estimate, for the faces that give it weight.
-
-    Shapes: (face, m), (class, face), (class or 0, m, m), (class, m, target), (m,) and (face, target). 8 divides m.
-    """
     for number in range(len(maps)):
         for face in range(len(out)):
             if weights[number, face] > 0:
@@ -44,9 +103,11 @@ def mix(
                 if len(cleaning):
                     for n in range(len(spare)):
                         spare[n] = 0
-                    _add_product(seen, cleaning[number], np.float32(1), spare)
+                    for column in range(0, len(spare), _NARROW):
+                        _add_narrow(seen, cleaning[number], column, 1, spare)
                     seen = spare
-                _add_product(seen, maps[number], weights[number, face], out[face])
+                for column in range(0, out.shape[1], _WIDE):
+                    _add_wide(seen, maps[number], column, weights[number, face], out[face])
 
 
 @compiled()

@@ -83,9 +83,9 @@ class Measurement:
     def held(self, window: IndexArray) -> IndexArray:
         return np.flatnonzero(self.shares(window) >= _HELD)
 
-    def local(self, window: IndexArray) -> Local:
+    def local(self, window: IndexArray, rows: IndexArray | None = None) -> Local:
         """A pixel beyond the window is taken for the nearest one within it, give or take a random walk."""
-        rows, width = self.held(window), self.size[0]
+        rows, width = self.held(window) if rows is None else rows, self.size[0]
         entries = self.matrix[rows].tocoo()
         (ys, xs), (y, x) = np.divmod(window.ravel(), width), np.divmod(entries.col, width)
         near_y, near_x = y.clip(ys.min(), ys.max()), x.clip(xs.min(), xs.max())
@@ -102,6 +102,21 @@ class Measurement:
         down, across = (_FADE ** np.abs(np.subtract.outer(*[np.arange(n)] * 2)) for n in errors.shape[1:])
         stray = (down @ errors @ across).reshape(len(rows), -1) @ errors.reshape(len(rows), -1).T
         return Local(rows, matrix, stray / (2 * (1 - _FADE)))
+
+
+class Guess(NamedTuple):
+    """One way in which some faces may really have been measured."""
+
+    noise: float  # its deviation, in grey levels
+    measurement: Measurement | None = None  # where it is not the stated one; it has the same rows
+    doubt: float = 0.0  # the log-likelihood, for each patch, that it must make up to be believed
+
+
+def guesses(name: str | None, size: Size, small: Size) -> list[Guess]:
+    """For faces of unknown noise. Those said to be block averages may also have met another filter."""
+    noisy = [Guess(0.0), Guess(4.0), Guess(9.0, doubt=0.6)]
+    others = ("lanczos", "point") if name == "block" else ()
+    return noisy + [Guess(0.0, Measurement.named(other, size, small), 0.3) for other in others]
 
 
 def slopes(patterns: FloatArray, window: IndexArray) -> FloatArray:

@@ -1,6 +1,6 @@
 """Share a face's pixels among the estimators, and apply them to many faces."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -15,13 +15,9 @@ from facescale.kernels.patches.measurements import Measurement
 if TYPE_CHECKING:
     from facescale.kernels.patches.mixture import Mixture
 
-NOISES = (0.0, 3.0, 6.0, 12.0)
-"""The deviations of noise, in grey levels, among which each small face's likelihood chooses."""
-
-_DOUBT = 0.0
-_WITNESSES = 8  # places that judge a face's noise
+_WITNESSES = 8  # places that judge how a face was measured
 _NEAR, _FAR = 3, 12  # between these distances from a visible pixel, the whole face takes over from the patches
-_TILE = 256  # faces at a time, which stay in the cache
+_TILE = 512  # faces at a time, which stay in the cache
 
 Shares = tuple[list[Place], FloatArray]
 """The places that have work, and each pixel's weight for the estimate from the whole face."""
@@ -73,16 +69,20 @@ class Plan:
 
         Pixels that the plan does not estimate are 0.
         """
-        out = np.zeros((self.area, values.shape[1]), np.uint8)
-        for level, faces in self._by_noise(values):
-            tile = _tile(values[:, faces], LANES if self.mixtures and not self.whole else _TILE)
-            count = faces.stop - faces.start if isinstance(faces, slice) else len(faces)
-            if self.mixtures or self.whole or uncertainty:
-                out[:, faces] = _grey(self._summed(tile, level, uncertainty))[:, :count]
-            else:
-                for cell in self.cells:
-                    out[cell.pixels, faces] = _grey(cell.estimate(tile))[:, :count].astype(np.uint8)
-        return out
+        levels = self._levels(values)
+        order, out, done = np.argsort(levels, kind="stable"), np.zeros((self.area, len(levels)), np.uint8), 0
+        values = values.take(order, axis=1) if levels.any() else values
+        for level, count in enumerate(np.bincount(levels)):
+            for run in runs(count, _TILE):
+                faces, length = slice(done + run.start, done + run.stop), run.stop - run.start
+                tile = _tile(values[:, faces], LANES if self.mixtures and not self.whole else _TILE)
+                if self.mixtures or self.whole or uncertainty:
+                    out[:, faces] = _grey(self._summed(tile, level, uncertainty))[:, :length]
+                else:
+                    for cell in self.cells:
+                        out[cell.pixels, faces] = _grey(cell.estimate(tile))[:, :length].astype(np.uint8)
+            done += count
+        return out.take(np.argsort(order), axis=1) if levels.any() else out
 
     def _summed(self, tile: FloatArray, level: int, uncertainty: bool) -> FloatArray:
         total = np.zeros((self.area, tile.shape[1]), np.float32)
@@ -93,21 +93,17 @@ class Plan:
             total[piece.pixels] += piece.variances[:, None] if uncertainty else estimate(tile)
         return np.sqrt(total) if uncertainty else total
 
-    def _by_noise(self, values: NDArray[Any]) -> Iterator[tuple[int, slice | IndexArray]]:
-        """Tiles of faces that have one level of noise."""
-        tiles = runs(values.shape[1], _TILE)
-        if not self.mixtures or len(self.mixtures[0].levels) == 1:
-            yield from ((0, faces) for faces in tiles)
-            return
-        levels = np.concatenate([self._levels(_tile(values[:, faces], LANES)) for faces in tiles])[: values.shape[1]]
-        for level in np.unique(levels):
-            faces = np.flatnonzero(levels == level)
-            yield from ((level, faces[run]) for run in runs(len(faces), _TILE))
-
-    def _levels(self, tile: FloatArray) -> IndexArray:
-        witnesses = self.mixtures[:: -(-len(self.mixtures) // _WITNESSES)]
-        scores = np.mean([mixture.likelihoods(tile) for mixture in witnesses], axis=0)
-        return np.argmax(scores - _DOUBT * np.arange(len(scores))[:, None], axis=0)
+    def _levels(self, values: NDArray[Any]) -> IndexArray:
+        """Which guess explains each face best."""
+        levels = np.zeros(values.shape[1], np.intp)
+        if self.mixtures and len(self.mixtures[0].levels) > 1:
+            # Steps of the golden ratio spread the witnesses over both rows and columns.
+            witnesses = np.unique((np.arange(1, 1 + _WITNESSES) * 0.618034 % 1 * len(self.mixtures)).astype(int))
+            for run in runs(len(levels), _TILE):
+                tile = _tile(values[:, run], LANES)
+                scores = sum(self.mixtures[number].likelihoods(tile) for number in witnesses)
+                levels[run] = np.argmax(scores, axis=0)[: run.stop - run.start]
+        return levels
 
 
 def _tile(values: NDArray[Any], multiple: int) -> FloatArray:
