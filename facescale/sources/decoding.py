@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import io
-import posixpath
 import struct
 from collections.abc import Callable
 from typing import NamedTuple
@@ -55,7 +54,7 @@ def _other_extensions() -> set[str]:
 
 
 def has_image_name(path: str) -> bool:
-    extension = posixpath.splitext(path)[1].lower()
+    extension = path[path.rfind(".") :].lower()
     return extension in _COMMON or extension in _other_extensions()
 
 

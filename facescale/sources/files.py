@@ -73,25 +73,31 @@ class FileReader:
 
     def attempt(self, pixels: IndexArray | None = None, stop: bool = False) -> tuple[Block, Faults]:
         """`stop` gives up at the first fault."""
-        preparation, faults = self.preparation, {}
-        area = preparation.size[0] * preparation.size[1]
-        values = np.zeros((area if pixels is None else len(pixels), len(self.paths)), np.uint8)
+        faults: Faults = {}
+        width, height = self.preparation.size
+        values = np.zeros((width * height if pixels is None else len(pixels), len(self.paths)), np.uint8)
         for run, files in self._batches():
-            faces, left = values[:, run], dict(enumerate(files))
-            for rows, group in plain.decoded(files, preparation.is_small) if self._together else ():
-                columns = slice(rows[0], rows[-1] + 1) if rows[-1] - rows[0] + 1 == len(rows) else rows
-                faces[:, columns] = images.pixel_major(images.fit_all(group, preparation.size, True), pixels)
-                for row in rows:
-                    del left[row]
-            for row, data in left.items():
-                try:
-                    face = self._planes(run.start + row, data, False)[0].ravel()
-                    faces[:, row] = face if pixels is None else face[pixels]
-                except BadImageError as error:
-                    faults[run.start + row] = Fault(f"the image {self._shown(run.start + row)}", str(error))
+            values[:, run] = images.pixel_major(self._faces(run.start, files, faults), pixels)
             if faults and stop:
                 break
         return Block(values, self.table), faults
+
+    def _faces(self, first: int, files: list[bytes | BadImageError], faults: Faults) -> GreyArray:
+        preparation, left = self.preparation, dict(enumerate(files, first))
+        faces = np.zeros((len(files), *preparation.size[::-1]), np.uint8)
+        if preparation.many and self.marks is None:
+            for rows, group in plain.decoded(files, preparation.is_small):
+                if len(rows) == len(files):
+                    return images.fit_all(group, preparation.size, True)
+                faces[rows] = images.fit_all(group, preparation.size, True)
+                for row in rows:
+                    del left[first + row]
+        for row, data in left.items():
+            try:
+                faces[row - first] = self._planes(row, data, False)[0]
+            except BadImageError as error:
+                faults[row] = Fault(f"the image {self._shown(row)}", str(error))
+        return faces
 
     def chroma(self) -> GreyArray | None:
         planes = np.full((len(self.paths), 2, *self.preparation.size[::-1]), images.NEUTRAL, np.uint8)
@@ -106,10 +112,6 @@ class FileReader:
         entries, marks = self.entries[rows], None if self.marks is None else self.marks[rows]
         paths, table = [self.paths[row] for row in rows], self.table.take(to_arrow(rows))
         return FileReader(self.store.only(entries), paths, entries, marks, table, self.preparation)
-
-    @property
-    def _together(self) -> bool:
-        return self.preparation.many and self.marks is None
 
     def _shown(self, row: int) -> str:
         return self.store.shown(self.paths[row])

@@ -1,6 +1,7 @@
 """Image files in a folder, matched by a pattern, or named one by one."""
 
 import contextlib
+import errno
 import glob
 import os
 import posixpath
@@ -47,7 +48,8 @@ class Folder:
         folder = self.location.path
         while path.startswith("../"):
             folder, path = posixpath.dirname(folder), path[3:]
-        return path if os.path.isabs(path) else f"{folder.rstrip('/')}/{path}"  # noqa: PTH117
+        absolute = path[:1] == "/" or path[1:3] == ":/"
+        return path if absolute else f"{folder.rstrip('/')}/{path}"
 
     def _fetched(self, names: list[str]) -> list[bytes | OSError]:
         try:
@@ -80,6 +82,8 @@ def _read(name: str, length: int) -> bytes | OSError:
             os.close(file)
     except OSError as error:
         return error
+    except ValueError:
+        return PermissionError(errno.EILSEQ, "this system's locale cannot spell its name")
 
 
 def _checked(data: bytes | Exception) -> bytes | BadImageError:

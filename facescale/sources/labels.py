@@ -17,8 +17,8 @@ _NUMBER = re.compile(r"[\s_.-]+(\d+|\(\d+\))$")
 
 
 def composed(text: str) -> str:
-    """One spelling for an accented name, whichever system wrote it."""
-    return unicodedata.normalize("NFC", text)
+    """One spelling for an accented name, whichever system wrote it. A no-break space is a space."""
+    return unicodedata.normalize("NFC", text).replace("\u00a0", " ")
 
 
 def text_column(texts: list[str]) -> Any:

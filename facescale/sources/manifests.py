@@ -57,7 +57,9 @@ def marks_in(table: Table) -> dict[str, FloatArray]:
             box = table.numbers([str(name) for name in names])
             return marks | {"box": box + np.c_[0 * box[:, :2], box[:, :2]] * sized}
     if names := [name for name in table.columns if re.fullmatch(r"(b?box|face)?(x|x1|xmin|left)", name)]:
-        raise InputError(f"{table.file} has {names[0]}, but no whole face box. Give x, y, width and height.")
+        raise InputError(
+            f"{table.file} has {table.headings[names[0]]}, but no whole face box. Give x, y, width and height."
+        )
     return marks
 
 

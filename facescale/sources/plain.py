@@ -34,48 +34,63 @@ _PGM = re.compile(rb"P5\s+(\d{1,4})\s+(\d{1,4})\s+255\s")
 class _Form(NamedTuple):
     """What files must share to be decoded together."""
 
-    decode: Callable[["_Form", list[Any]], GreyArray | None]
-    size: Size
-    header: bytes = b""
-    detail: Any = None
+    decode: Callable[[Any, Size, list[Any]], GreyArray | None]
+    detail: Any
+    size: Size  # with any padding
+
+
+_Split = tuple[_Form, Size, Any]
+"""A file's form, its size, and the rest of its data."""
+
+
+class _Jpeg(NamedTuple):
+    """A JPEG file's header, apart from its size."""
+
+    before: bytes
+    after: bytes  # up to the scan's own header
+    scan: bytes
+    unit: Size  # the pixels that are coded together
 
 
 def decoded(files: Sequence[object], wanted: Callable[[Size], bool]) -> Iterator[tuple[list[int], GreyArray]]:
     """Groups of one size: their places among `files`, and their grey faces as (face, y, x)."""
-    groups: dict[_Form, list[tuple[int, Any]]] = defaultdict(list)
+    groups: dict[_Form, list[tuple[int, Size, Any]]] = defaultdict(list)
     form = None
     for number, data in enumerate(files):
         if isinstance(data, bytes) and (found := _split(data, form)):
-            form = found[0]
-            groups[form].append((number, found[1]))
+            form, size, body = found
+            if min(size) > 0 and max(size) <= _LONGEST_SIDE and wanted(size):
+                groups[form].append((number, size, body))
     for form, members in groups.items():
-        width, height = form.size
-        if min(width, height) > 0 and max(width, height) <= _LONGEST_SIDE and wanted(form.size):
-            for run in runs(len(members), _GROUP_PIXELS // (width * height)):
-                if (faces := form.decode(form, [body for _, body in members[run]])) is not None:
-                    yield [number for number, _ in members[run]], faces
+        for run in runs(len(members), _GROUP_PIXELS // (form.size[0] * form.size[1])):
+            numbers, sizes, bodies = zip(*members[run], strict=True)
+            if (faces := form.decode(form.detail, form.size, list(bodies))) is None:
+                continue
+            for width, height in dict.fromkeys(sizes):
+                rows = [row for row, size in enumerate(sizes) if size == (width, height)]
+                some = faces if len(rows) == len(faces) else faces[rows]
+                yield [numbers[row] for row in rows], some[:, :height, :width]
 
 
-def _split(data: bytes, last: _Form | None) -> tuple[_Form, Any] | None:
-    """A file's form, and what differs among files of that form."""
+def _split(data: bytes, last: _Form | None) -> _Split | None:
     try:
         if data.startswith(JPEG):
-            form = last if last and last.header and data.startswith(last.header) else _jpeg_form(data)
-            return (form, memoryview(data)[len(form.header) : -2]) if form and data.endswith(b"\xff\xd9") else None
+            return _split_jpeg(data, last.detail if last and last.decode is _jpegs else None)
         if data.startswith(PNG):
             return _split_png(data)
     except (struct.error, IndexError):
         return None
     if (header := _PGM.match(data)) and len(data) == header.end() + int(header[1]) * int(header[2]):
-        return _Form(_pgms, (int(header[1]), int(header[2]))), data[header.end() :]
+        size = int(header[1]), int(header[2])
+        return _Form(_pgms, None, size), size, data[header.end() :]
     return None
 
 
-def _pgms(form: _Form, bodies: list[bytes]) -> GreyArray:
-    return np.frombuffer(b"".join(bodies), np.uint8).reshape(-1, *form.size[::-1])
+def _pgms(detail: None, size: Size, bodies: list[bytes]) -> GreyArray:
+    return np.frombuffer(b"".join(bodies), np.uint8).reshape(-1, *size[::-1])
 
 
-def _split_png(data: bytes) -> tuple[_Form, Any] | None:
+def _split_png(data: bytes) -> _Split | None:
     width, height, bits, colour, methods = _PNG_HEADER.unpack_from(data)
     if bits != 8 or colour not in _PNG_CHANNELS or any(methods) or max(width, height) > _LONGEST_SIDE:
         return None
@@ -91,15 +106,15 @@ def _split_png(data: bytes) -> tuple[_Form, Any] | None:
         ):
             return None
         start = end + 4
-    return _Form(_pngs, (width, height), detail=_PNG_CHANNELS[colour]), b"".join(pieces)
+    return _Form(_pngs, _PNG_CHANNELS[colour], (width, height)), (width, height), b"".join(pieces)
 
 
-def _pngs(form: _Form, bodies: list[bytes]) -> GreyArray | None:
+def _pngs(channels: int, size: Size, bodies: list[bytes]) -> GreyArray | None:
     if len(bodies) < _FEWEST_PNGS:
         return None
     from facescale.kernels import pixels
 
-    (width, height), channels = form.size, form.detail
+    width, height = size
     length, inflated = height * (1 + width * channels), []
     for body in bodies:
         stream = isal_zlib.decompressobj()
@@ -119,8 +134,24 @@ def _pngs(form: _Form, bodies: list[bytes]) -> GreyArray | None:
     return (pixels.luma(colours) if channels > 2 else colours[:, :, 0]).transpose(2, 0, 1)
 
 
-def _jpeg_form(data: bytes) -> _Form | None:
-    """The form of a baseline file in grey or YCbCr that has one scan, no restarts and no orientation."""
+def _split_jpeg(data: bytes, header: _Jpeg | None) -> _Split | None:
+    """`header` is the last file's, which this one is likely to share."""
+    if not (
+        header
+        and data.startswith(header.before)
+        and data.startswith(header.after + header.scan, len(header.before) + 4)
+    ):
+        header = _jpeg_header(data)
+    if header is None or not data.endswith(b"\xff\xd9"):
+        return None
+    height, width = struct.unpack_from(">HH", data, len(header.before))
+    padded = width + -width % header.unit[0], height + -height % header.unit[1]
+    start = len(header.before) + 4 + len(header.after) + len(header.scan)
+    return _Form(_jpegs, header, padded), (width, height), memoryview(data)[start:-2]
+
+
+def _jpeg_header(data: bytes) -> _Jpeg | None:
+    """The header of a baseline file in grey or YCbCr that has one scan, no restarts and no orientation."""
     start, frame = 2, 0
     while (segment := struct.unpack_from(">BBH", data, start))[:2] != (0xFF, 0xDA):
         if segment[:2] == (0xFF, 0xC0):
@@ -128,7 +159,7 @@ def _jpeg_form(data: bytes) -> _Form | None:
         elif segment[0] != 0xFF or segment[1] not in _JPEG_IDLE:
             return None
         start += 2 + segment[2]
-    bits, height, width, count = struct.unpack_from(">BHHB", data, frame + 4)
+    bits, count = struct.unpack_from(">B4xB", data, frame + 4)
     components = data[frame + 10 : frame + 10 + 3 * count]
     if not frame or bits != 8 or data[start + 4] != count:
         return None
@@ -138,19 +169,18 @@ def _jpeg_form(data: bytes) -> _Form | None:
         unit = 8 * (components[1] >> 4), 8 * (components[1] & 15)
     else:
         return None
-    return _Form(_jpegs, (width, height), data[: start + 2 + segment[2]], (frame, start, unit))
+    return _Jpeg(data[: frame + 5], data[frame + 9 : start], data[start : start + 2 + segment[2]], unit)
 
 
-def _jpegs(form: _Form, scans: list[Any]) -> GreyArray | None:
+def _jpegs(header: _Jpeg, size: Size, scans: list[Any]) -> GreyArray | None:
     """A file's scan starts afresh just as a restart interval does, so files with one header join into a tall image."""
     if any(map(_JPEG_MARKER.search, scans)) or any(scan[-1:] in (b"", b"\xff") for scan in scans):
         return None  # a stray marker could move the later faces
-    (width, height), header, (frame, scan, unit) = form.size, form.header, form.detail
-    columns, rows = -(-width // unit[0]), -(-height // unit[1])
-    padded, strips = rows * unit[1], []
-    for run in runs(len(scans), _JPEG_TALLEST // padded):
-        tall, interval = padded * (run.stop - run.start), struct.pack(">HHH", 0xFFDD, 4, columns * rows)
-        pieces = [header[: frame + 5], tall.to_bytes(2), header[frame + 7 : scan], interval, header[scan:]]
+    (width, height), strips = size, []
+    interval = struct.pack(">HHH", 0xFFDD, 4, width * height // (header.unit[0] * header.unit[1]))
+    for run in runs(len(scans), _JPEG_TALLEST // height):
+        tall = height * (run.stop - run.start)
+        pieces = [header.before, struct.pack(">HH", tall, width), header.after, interval, header.scan]
         for number, body in enumerate(scans[run]):
             pieces += body, (0xFFD0 + number % 8).to_bytes(2)
         pieces[-1] = b"\xff\xd9"
@@ -158,5 +188,5 @@ def _jpegs(form: _Form, scans: list[Any]) -> GreyArray | None:
             image = Image.frombytes("L", (width, tall), b"".join(pieces), "jpeg", "L", "")
         except ValueError:
             return None
-        strips.append(np.asarray(image).reshape(-1, padded, width)[:, :height])
+        strips.append(np.asarray(image).reshape(-1, height, width))
     return strips[0] if len(strips) == 1 else np.concatenate(strips)

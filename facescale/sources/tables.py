@@ -37,7 +37,8 @@ class Table:
     file: Location
     columns: dict[str, Sequence[str]]  # by their headings, in lower case and without spaces or punctuation
     lines: Sequence[int]
-    unit: str = "line"
+    headings: dict[str, str]  # as they were written
+    unit: str
 
     def place(self, row: int) -> str:
         return f"{self.unit} {self.lines[row]:,} of {self.file}"
@@ -57,7 +58,9 @@ class Table:
                 values[number] = np.nan if cell.lower() in _EMPTY else float(cell.replace(",", ".").replace("−", "-"))
             except ValueError:
                 column, row = divmod(number, len(self.lines))
-                raise InputError(f"{names[column]} is {cell!r} on {self.place(row)}. Give a number.") from None
+                raise InputError(
+                    f"{self.headings[names[column]]} is {cell!r} on {self.place(row)}. Give a number."
+                ) from None
         return values.reshape(len(names), -1).T
 
 
@@ -72,7 +75,8 @@ def read_table(file: Location, keys: Sequence[str] = ("path",)) -> Table:
         raise InputError(f"{file} has no column named {' or '.join(keys)}, only {', '.join(headings):.200}. Add one.")
     if not lines:
         raise InputError(f"{file} lists no faces. Add a row for each.")
-    return Table(file, dict(zip(names, columns, strict=True)), lines, "row" if file.suffix in PARQUET else "line")
+    written, unit = dict(zip(names, headings, strict=True)), "row" if file.suffix in PARQUET else "line"
+    return Table(file, dict(zip(names, columns, strict=True)), lines, written, unit)
 
 
 def _names(headings: Sequence[str]) -> list[str]:
@@ -102,8 +106,8 @@ def _is_text_or_number(kind: pa.DataType) -> bool:
     return not (pa.types.is_nested(kind) or pa.types.is_binary(kind) or pa.types.is_large_binary(kind))
 
 
-def _rows(lines: Iterator[str] | list[str], delimiter: str, strict: bool = False) -> Iterator[list[str]]:
-    return csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
+def _rows(lines: Iterator[str] | list[str], delimiter: str) -> Iterator[list[str]]:
+    return csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
 
 
 def _start(file: Location, lines: list[str], keys: Sequence[str]) -> tuple[int, str, list[str] | None]:
@@ -146,7 +150,7 @@ def _text(file: Location, keys: Sequence[str]) -> _Read:
         headings = header or ["path", "label"]
         reader = _rows(itertools.chain(first[start:], stream), delimiter)
         for found in reader:
-            cells, line = [cell.strip() for cell in found], start + reader.line_num  # type: ignore[attr-defined]
+            cells, line = [cell.rstrip("\0").strip() for cell in found], start + reader.line_num  # type: ignore[attr-defined]
             if not any(cells) or cells == header or (cells[0].startswith("#") and not any(map(has_image_name, cells))):
                 continue
             if any(cells[len(headings) :]):

@@ -101,6 +101,11 @@ def test_an_ambiguous_manifest_is_refused_with_its_cause(photos, text, message):
         held(written(photos, text), (8, 8))
 
 
+def test_what_cannot_be_seen_in_a_label_makes_no_second_person(photos):
+    table = written(photos, "path,label\n007/1.png,Ada King\nNA/1.png,Ada\u00a0King\nZoë/1.png,Ada King \0\n")
+    assert held(table)[2] == ["Ada King"] * 3
+
+
 def test_another_encoding_is_refused(photos):
     (photos / "faces.csv").write_text(CLEAN, "cp1252")
     with pytest.raises(fs.InputError, match="CSV UTF-8"):

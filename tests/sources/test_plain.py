@@ -85,3 +85,12 @@ def test_a_large_job_gives_the_faces_of_a_small_one(tmp_path, monkeypatch):
     monkeypatch.setattr(images, "MANY", 1)
     assert held(tmp_path, (21, 24)) == small
     assert held(stack, (21, 24)) == smaller
+
+
+@given(sizes=st.lists(st.tuples(st.integers(14, 34), st.integers(14, 34)), max_size=20))
+def test_jpeg_files_of_several_sizes_keep_their_own_pixels(sizes):
+    files = [saved(pictures(seed, size, "RGB", 1)[0], "JPEG") for seed, size in enumerate(sizes)]
+    groups = list(plain.decoded(files, bool))
+    assert sorted(row for rows, _ in groups for row in rows) == list(range(len(files)))
+    for rows, faces in groups:
+        np.testing.assert_array_equal(faces, [by_pillow(files[row]) for row in rows])
