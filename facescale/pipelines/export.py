@@ -7,6 +7,7 @@ import re
 import unicodedata
 from collections.abc import Sequence
 
+import numpy as np
 from PIL import Image
 from PIL.PngImagePlugin import PngInfo
 
@@ -23,6 +24,7 @@ from facescale.store.record import MARKERS, RECORD_FILES, Record, new_record
 
 # What some file system forbids or hides, and `%` so that two ids never meet.
 _UNSAFE = re.compile(r'[\x00-\x1f<>:"\\|?*%]|^\.|[. ]$|^(?i:(?=(con|prn|aux|nul|com\d|lpt\d)(\.|$)).)')
+_TO_RGB = np.array([[0, -0.344136, 1.772], [1.402, -0.714136, 0]])  # from Cb and Cr, as in JPEG
 _LONGEST = 200  # bytes in one name
 
 
@@ -60,7 +62,9 @@ def file_names(ids: Sequence[str]) -> list[str]:
 def _picture(brightness: GreyArray, chroma: GreyArray | None) -> Image.Image:
     if chroma is None or (chroma == NEUTRAL).all():
         return Image.fromarray(brightness)
-    return Image.merge("YCbCr", [Image.fromarray(plane) for plane in (brightness, *chroma)]).convert("RGB")
+    # Pillow rounded the chroma down, and its own way back would round down again and tint the face green.
+    differences = np.moveaxis(chroma - (NEUTRAL - 0.5), 0, 2) * (chroma != NEUTRAL).any(axis=0)[..., None]
+    return Image.fromarray(np.rint(brightness[..., None] + differences @ _TO_RGB).clip(0, 255).astype(np.uint8))
 
 
 def _write_images(reader: Reader, size: Size, marks: Record, stage: Location, part: str) -> None:

@@ -1,6 +1,8 @@
 import io
 import json
+import runpy
 import shutil
+from pathlib import Path
 from types import SimpleNamespace
 
 import dask.array
@@ -242,3 +244,11 @@ def test_wrong_calls_name_their_cause_and_write_nothing(work, tmp_path, cli):
         assert (result.status, message in result.err, out.exists()) == (2, True, False), result.err
     with pytest.raises(fs.InputError, match="a value for each row"):
         fs.upscale(work.small, prior, measurement=np.ones((5, WIDTH * HEIGHT)))
+
+
+def test_the_papers_figures_are_made_from_any_set(work, tmp_path):
+    compare = runpy.run_path(str(Path(__file__).parents[2] / "jobs" / "upscaling_paper.py"))["compare"]
+    compare(write_folder(tmp_path / "photos", work.faces, [f"{n // 2}" for n in range(70)]), tmp_path / "out", "16x24")
+    assert set(contents(tmp_path / "out")) == {"figure-3.png", "figure-4.png", "figure-5.png", "psnr.csv"}
+    scores = np.genfromtxt(tmp_path / "out" / "psnr.csv", delimiter=",", names=True)
+    assert (scores["tuned"] > scores["cubic"]).all()
