@@ -2,6 +2,7 @@
 
 import gc
 import json
+import logging
 import signal
 import sys
 import traceback
@@ -46,6 +47,8 @@ def _explained(error: BaseException) -> tuple[int, str]:
 def main() -> None:
     # Batch systems stop a job with SIGTERM, which then cleans up as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if "--debug" not in sys.argv:  # Dask logs the tracebacks of failures that are explained here in a line
+        logging.disable()
     # Libraries make many lasting objects. Collecting among them, then and on exit, slows a short job.
     gc.set_threshold(100_000)
     status = run(sys.argv[1:])

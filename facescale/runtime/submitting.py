@@ -11,6 +11,7 @@ from typing import Any
 import dask.config
 from dask.task_spec import TaskRef
 from distributed import Client, KilledWorker, as_completed
+from distributed.comm import CommClosedError
 
 from facescale.errors import FacescaleError
 from facescale.runtime.checks import no_worker, worker_wait
@@ -67,6 +68,8 @@ async def _collect(client: Client, futures: dict[Any, Any], done: Callable[[Any]
     async for first in finished:
         batch = [first, *finished.next_batch(block=False)]
         try:
+            if failed := next((future for future in batch if future.status in ("error", "cancelled")), None):
+                await failed
             values = await client.gather(batch, asynchronous=True)
         except KilledWorker as error:
             deaths[error.task].add(error.last_worker.address)
@@ -75,10 +78,13 @@ async def _collect(client: Client, futures: dict[Any, Any], done: Callable[[Any]
                     "Workers died repeatedly on one task, most likely from lack of memory. "
                     "Give each worker more memory and run the same command again."
                 ) from error
-            await client.retry([future for future in batch if future.status == "error"], asynchronous=True)
+            # `Client.retry` raises KeyError when the task that died is not one of the results.
+            scheduler: Any = client.scheduler
+            await scheduler.retry(keys=[future.key for future in batch if future.status == "error"])
+            await asyncio.sleep(_LONGEST_PAUSE)  # for the scheduler's word that they are pending again
             finished.update(batch)
             continue
-        except concurrent.futures.CancelledError as error:
+        except (concurrent.futures.CancelledError, CommClosedError) as error:
             raise _lost() from error
         for future, value in zip(batch, values, strict=True):
             results[future.key] = value
