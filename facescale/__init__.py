@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from facescale.api.gallery import Gallery as Gallery
     from facescale.api.gallery import enroll as enroll
     from facescale.api.identify import identify as identify
+    from facescale.api.job import run as run
     from facescale.api.model import Model as Model
     from facescale.api.model import train as train
     from facescale.api.prior import Prior as Prior

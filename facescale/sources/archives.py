@@ -118,7 +118,7 @@ def check_expansion(file: Location, packed: int, expanded: int) -> None:
 
 def list_archive(file: Location, shared: Location | None) -> Listing:
     """`shared` is a folder that workers can read, where a compressed tar may be expanded."""
-    stamp, packed = file.stamp(), file.fs.size(file.path)
+    stamp, packed = file.stamp(), file.size()
     holder: Location | _Spool = file
     with file.open() as stream, _reading(file):
         if file.suffix == ".zip":

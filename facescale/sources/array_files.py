@@ -94,13 +94,13 @@ def _rows_in(file: Location, stream: IO[bytes], length: int, offset: int | None)
 
 def open_npy(file: Location) -> ArraySource:
     with _reading(file) as stream:
-        return ArraySource(*_rows_in(file, stream, file.fs.size(file.path), 0), origin=file, stamp=file.stamp())
+        return ArraySource(*_rows_in(file, stream, file.size(), 0), origin=file, stamp=file.stamp())
 
 
 def open_npz(file: Location, name: str | None = None) -> ArraySource:
     with _reading(file) as stream, zipfile.ZipFile(stream) as archive:
         members = {member.filename.removesuffix(".npy"): member for member in archive.infolist()}
-        check_expansion(file, file.fs.size(file.path), sum(member.file_size for member in members.values()))
+        check_expansion(file, file.size(), sum(member.file_size for member in members.values()))
         name = _chosen(file, members, name)
         ids, labels = (npy.read_array(archive.open(members[key])) if key else None for key in _names_among(members))
         member, offset = members[name], None
@@ -120,7 +120,7 @@ def open_mat(file: Location, name: str | None = None) -> ArraySource:
     with file.open() as stream:
         try:
             variables = {found: shape for found, shape, _ in matlab.whosmat(stream)}
-            check_expansion(file, file.fs.size(file.path), sum(map(math.prod, variables.values())))
+            check_expansion(file, file.size(), sum(map(math.prod, variables.values())))
             large = [found for found, shape in variables.items() if sum(side > 1 for side in shape) > 1]
             large = [found for found in large if found not in _names_among(variables)]
             keys = [_chosen(file, variables, name or (large[0] if len(large) == 1 else None)), *_names_among(variables)]

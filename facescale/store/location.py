@@ -98,6 +98,13 @@ class Location:
         # fsspec's `isdir` takes a failed request for a no.
         return Path(self.path).is_dir() if self.local else (self.info() or {}).get("type") == "directory"
 
+    def size(self) -> int:
+        return int(self._ask("size"))
+
+    def matching(self) -> list["Location"]:
+        """What this path matches, taken as a pattern for once."""
+        return [Location(self.fs, path) for path in sorted(self._ask("glob"))]
+
     def stamp(self) -> str:
         """Text that changes whenever this file does."""
         return _stamp(Path(self.path).stat()) if self.local else _remote_stamp(self._ask("info"))
@@ -131,7 +138,7 @@ class Location:
         """A seekable stream of this file."""
         if self.local:
             return Path(self.path).open("rb")
-        ranges = remote.RangeStream(self._ask("info")["size"], lambda start, end: self.read_ranges([(start, end)]))
+        ranges = remote.RangeStream(self.size(), lambda start, end: self.read_ranges([(start, end)]))
         return io.BufferedReader(ranges, _READ_AHEAD)
 
     def read_ranges(self, ranges: Sequence[tuple[int, int]]) -> GreyArray:

@@ -9,6 +9,7 @@ import json
 import re
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextvars import ContextVar
 from dataclasses import dataclass
 
 from facescale.errors import ExistsError, FacescaleError, InputError
@@ -28,6 +29,17 @@ _JOURNAL = "journal.json"
 _STAGED = re.compile(r"\.?[0-9a-f]{32}(\.[\w.]+)?|0-UNFINISHED\.parquet")
 _UNFINISHED = b"facescale has not finished writing this. Run the same command again.\n"
 _DESKTOP_LITTER = {".DS_Store", "Thumbs.db", "desktop.ini"}
+_listener: ContextVar[tuple[set[str], Callable[[], None]] | None] = ContextVar("listener", default=None)
+
+
+@contextlib.contextmanager
+def announcing(targets: Iterable[Location], listener: Callable[[], None]) -> Iterator[None]:
+    """Within the block, `listener` is called just before an output begins to be put in place at one of `targets`."""
+    token = _listener.set(({target.url for target in targets}, listener))
+    try:
+        yield
+    finally:
+        _listener.reset(token)
 
 
 def is_vacant(location: Location) -> bool:
@@ -106,6 +118,8 @@ class Output:
         old = self._replaced()
         if foreign := (set(self.target.files()) - set(old)) & set(parts):
             raise ExistsError(f"{self.target / min(foreign)} is not facescale's to replace. Move it away.")
+        if (listening := _listener.get()) and self.target.url in listening[0]:
+            listening[1]()
         journal = {"job": job, "kind": self.kind, "parts": parts, "stale": sorted(set(old) - set(parts))}
         (self.stage / _JOURNAL).write(json.dumps(journal).encode(), durable=True)
         self._swap(journal)
