@@ -2,6 +2,7 @@
 
 import contextlib
 import sys
+import uuid
 import warnings
 import weakref
 from collections.abc import Mapping, Sequence
@@ -12,13 +13,14 @@ from facescale.errors import FacescaleError
 from facescale.kernels.arrays import Size
 from facescale.pipelines.decoding import sifted, staged_files
 from facescale.runtime.runner import Runner
-from facescale.sources.archives import is_archive, spool_name
 from facescale.sources.faces import Faces
 from facescale.sources.opening import Reading, open_source
 from facescale.store.location import Location
 from facescale.store.output import check_apart
 from facescale.store.record import Record, find_record, stage_of
 from facescale.store.skipped import record_skipped, skipped_table
+
+_tidying: dict[tuple[str, str], Any] = {}  # by output and source: what runs when that job's runner is let go
 
 
 class ReadOptions(TypedDict, total=False):
@@ -63,15 +65,21 @@ def opened(
     how = reading(options)
     # Claiming an output that is halfway into place empties its stage, so nothing can be kept there.
     stage = stage_of(out) if out and not (stage_of(out) / "journal.json").exists() else None
-    shared = stage if runner.has_own_client or "distributed" in sys.modules else None
-    source = open_source(faces, size, how, geometry, shared)
-    kept = [spool_name(source.origin)] if shared and source.origin and is_archive(source.origin) else []
-    if how.skip_bad and source.fallible:
-        kept += staged_files(source)
-        source = _without_bad(source, runner, out, stage)
-    if out and stage and kept:
-        weakref.finalize(runner, _tidy, out, kept)
-    return source
+    spool = None
+    if stage and (runner.has_own_client or "distributed" in sys.modules):
+        spool = stage / f"{uuid.uuid4().hex}.tar"
+        weakref.finalize(runner, _delete, stage, [spool.name])
+    source = open_source(faces, size, how, geometry, spool)
+    if not (how.skip_bad and source.fallible):
+        return source
+    # A failed job lives as long as its traceback, and must not then delete what its rerun is using.
+    if earlier := _tidying.pop((str(out), source.fingerprint), None):
+        earlier.detach()
+    sound = _without_bad(source, runner, out, stage)
+    if out and stage:
+        key = str(out), source.fingerprint
+        _tidying[key] = weakref.finalize(runner, _tidy, key, out, staged_files(source))
+    return sound
 
 
 def _without_bad(source: Faces, runner: Runner, out: Location | None, stage: Location | None) -> Faces:
@@ -91,8 +99,15 @@ def _without_bad(source: Faces, runner: Runner, out: Location | None, stage: Loc
     return replace(sound, report=source.report | report)
 
 
-def _tidy(out: Location, files: list[str]) -> None:
+def _tidy(key: tuple[str, str], out: Location, files: Sequence[str]) -> None:
     """Publishing an output empties its stage. A gallery is never published so, and its job's files go here."""
+    del _tidying[key]
     with contextlib.suppress(FacescaleError, OSError):
         if stage_of(out).exists() and (find_record(out) or {}).get("kind") == "gallery":
-            stage_of(out).delete_files(sorted(set(files) & set(stage_of(out).entries())))
+            _delete(stage_of(out), files)
+
+
+def _delete(stage: Location, files: Sequence[str]) -> None:
+    with contextlib.suppress(FacescaleError, OSError):
+        if present := set(files) & set(stage.entries()):
+            stage.delete_files(sorted(present))

@@ -23,7 +23,6 @@ from facescale.errors import DamagedError, InputError
 from facescale.sources.decoding import MOST_BYTES, BadImageError
 from facescale.sources.folders import TOO_LONG
 from facescale.sources.listing import Entries, Listing, check_some, images_among
-from facescale.store.checks import fingerprint
 from facescale.store.location import Location
 
 MOST_EXPANSION, ANY_EXPANSION = 200, 1 << 28  # an archive may expand this many times, or to this many bytes
@@ -116,15 +115,15 @@ def check_expansion(file: Location, packed: int, expanded: int) -> None:
         )
 
 
-def list_archive(file: Location, shared: Location | None) -> Listing:
-    """`shared` is a folder that workers can read, where a compressed tar may be expanded."""
+def list_archive(file: Location, spool: Location | None) -> Listing:
+    """`spool` is a path that workers can read, where a compressed tar may be expanded."""
     stamp, packed = file.stamp(), file.size()
     holder: Location | _Spool = file
     with file.open() as stream, _reading(file):
         if file.suffix == ".zip":
             found = _zip_members(file, stream, packed)
         else:
-            found, holder = _expanded_members(file, stream, packed, shared and shared / spool_name(file))
+            found, holder = _expanded_members(file, stream, packed, spool)
     members, store = dict(found), Archive(str(file), holder)  # as in unpacking, the last of a name is kept
     paths, entries, _ = images_among(sorted(members.items()), store)
     ignored = len(found) - len(paths)
@@ -135,10 +134,6 @@ def list_archive(file: Location, shared: Location | None) -> Listing:
     else:
         top = _NAME.sub("", file.name)
     return Listing(file, store, paths, entries, top, stamp, ignored)
-
-
-def spool_name(file: Location) -> str:
-    return f"{fingerprint(str(file))}.tar"
 
 
 @contextlib.contextmanager

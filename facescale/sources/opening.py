@@ -86,15 +86,15 @@ def is_instance(value: object, module: str, *names: str) -> bool:
 
 
 def open_source(
-    faces: Any, size: Size | None, reading: Reading, geometry: Record | None = None, shared: Location | None = None
+    faces: Any, size: Size | None, reading: Reading, geometry: Record | None = None, spool: Location | None = None
 ) -> Faces:
     """Faces on the grid `size`, or else on their own, and framed as in `geometry`.
 
-    `shared` is a folder that workers can read, for an archive that must be expanded.
+    `spool` is a path that workers can read, for an archive that must be expanded.
     """
     framing = reading.framing(geometry)
     if isinstance(faces, str | os.PathLike):
-        found = _open_path(Location.of(faces), size, reading, shared)
+        found = _open_path(Location.of(faces), size, reading, spool)
     elif is_instance(faces, "xarray", "Dataset", "DataArray"):
         from facescale.sources.datasets import from_xarray
 
@@ -140,7 +140,7 @@ def _open_array(source: ArraySource, size: Size | None, reading: Reading) -> Fac
     return source.faces(size, reading.white)
 
 
-def _open_path(location: Location, size: Size | None, reading: Reading, shared: Location | None) -> Faces | Listing:
+def _open_path(location: Location, size: Size | None, reading: Reading, spool: Location | None) -> Faces | Listing:
     if not location.exists() and not stage_of(location).exists() and (matched := folders.list_pattern(location)):
         return matched
     folder = location.is_folder()
@@ -162,7 +162,7 @@ def _open_path(location: Location, size: Size | None, reading: Reading, shared: 
     if opener := {".npz": array_files.open_npz, ".mat": array_files.open_mat}.get(location.suffix):
         return _open_array(opener(location, reading.array), size, reading)
     if archives.is_archive(location):
-        return archives.list_archive(location, shared)
+        return archives.list_archive(location, spool)
     if location.suffix in _SPREADSHEETS:
         raise InputError(f"{location} is a spreadsheet. Save it as CSV UTF-8, and give that file.")
     if location.suffix in (".7z", ".rar", ".gz"):

@@ -1,3 +1,4 @@
+import gc
 import gzip
 import io
 import shutil
@@ -124,3 +125,10 @@ def test_the_public_sets_are_ingested_as_they_come(real_faces, cli, tmp_path, na
     assert (summary["faces"], summary["people"]) == (faces, people)
     images, labels = datasets.load(name)
     assert held(tmp_path / "stack")[::2] == (images.tobytes(), labels.tolist())
+
+
+def test_a_refused_job_leaves_no_expanded_archive(job, tmp_path, cli):
+    file = pack(tmp_path / "a.tgz", contents(job.photos))
+    assert cli("ingest", file, tmp_path / "stack", "--workers", 1, "--label-pattern", "(none)").status == 2
+    gc.collect()
+    assert list(tmp_path.iterdir()) == [file]
