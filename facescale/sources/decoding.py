@@ -96,6 +96,13 @@ def _opened(data: bytes) -> Image.Image:
     return image  # type: ignore[no-any-return]
 
 
+def is_grey(data: bytes) -> bool:
+    """Whether an image's header shows that it has no colour."""
+    with contextlib.suppress(*_FAILURES):
+        return Image.getmodebase(_opened(data).mode) == "L"
+    return False
+
+
 def picture(
     data: bytes,
     source: object,
@@ -113,6 +120,7 @@ def picture(
         stored = image.size
         size = stored[::-1] if orientation in (5, 6, 7, 8) else stored
         if image.format == "JPEG":
+            image.decodermaxblock = len(data)  # type: ignore[attr-defined]  # one call, without the GIL
             wanted = max(1, int(reduction(size) / GAP))
             drafted = image.draft(None if colour else "L", (max(1, stored[0] // wanted), max(1, stored[1] // wanted)))
             factor = round(stored[0] / drafted[1][2]) if drafted else 1

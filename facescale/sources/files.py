@@ -104,7 +104,8 @@ class FileReader:
         for run, files in self._batches():
             for row, data in enumerate(files, run.start):
                 with contextlib.suppress(BadImageError):  # reading the grey face reports it
-                    planes[row] = self._planes(row, data, True)
+                    if isinstance(data, bytes) and not decoding.is_grey(data):
+                        planes[row] = self._planes(row, data, True)
         return images.if_coloured(planes)
 
     def only(self, rows: IndexArray) -> "FileReader":
