@@ -13,7 +13,7 @@ from typing import Any
 
 import dask.config
 from dask.utils import parse_timedelta
-from distributed import Client
+from distributed import Client, Status
 
 from facescale.errors import FacescaleError, InputError
 from facescale.runtime.cluster import WORKER_SETTINGS, scheduler_options
@@ -69,7 +69,12 @@ def worker_share(options: Mapping[str, Any]) -> tuple[int, int]:
 @contextlib.contextmanager
 def slurm(workers: int, options: Mapping[str, Any], keys: Path, dashboard: int | None = None) -> Iterator[Client]:
     """`keys` is a folder of this job's own that workers can read. It holds throwaway TLS keys while the job runs."""
-    from dask_jobqueue import SLURMCluster
+    from dask_jobqueue.slurm import SLURMCluster, SLURMJob
+
+    class Job(SLURMJob):  # type: ignore[misc]
+        async def close(self) -> None:
+            await super().close()
+            self.status = Status.closed  # a closing cluster asserts this, and dask-jobqueue never sets it
 
     chosen = job_options(options)
     jobs = -(-workers // chosen["processes"])
@@ -81,7 +86,7 @@ def slurm(workers: int, options: Mapping[str, Any], keys: Path, dashboard: int |
         exits.callback(shutil.rmtree, keys, ignore_errors=True)
         theirs = chosen.get("scheduler_options", dask.config.get("jobqueue.slurm.scheduler-options", {}))
         chosen["scheduler_options"] = exits.enter_context(scheduler_options(dashboard)) | theirs
-        chosen |= {"n_workers": 0, "security": True, "shared_temp_directory": str(keys)}
+        chosen |= {"n_workers": 0, "job_cls": Job, "security": True, "shared_temp_directory": str(keys)}
         cluster = exits.enter_context(SLURMCluster(**{"silence_logs": logging.CRITICAL, **chosen}))
         exits.callback(_close_key_files, cluster)
         try:

@@ -156,6 +156,20 @@ def test_a_stopped_command_goes_on_from_its_finished_parts(job, long, tmp_path, 
         np.testing.assert_array_equal(stack_images(out), long.images)
 
 
+def test_a_killed_upscale_goes_on_from_its_finished_parts(job, long, tmp_path, cli):
+    prior, out = tmp_path / "prior", tmp_path / "out.zarr"
+    fs.train_prior(job.training, prior, method="paper")
+    np.save(tmp_path / "small.npy", long.images[:600, ::3, ::3])
+    line = ["upscale", tmp_path / "small.npy", prior, out]
+    with Processes() as processes:
+        processes.start(sys.executable, SLOW, *line, "--quiet")
+        until(lambda: len(staged(out)) >= 9)
+    finished = staged(out)
+    assert cli(*line).status == 0
+    assert kept(finished, out) >= 3
+    np.testing.assert_array_equal(stack_images(out), stack_images(fs.upscale(*line[1:3], tmp_path / "own.zarr")))
+
+
 def test_a_full_disk_is_named_and_loses_no_finished_part(job, long, tmp_path, cli):
     out, writing = tmp_path / "matches", Location.writing
 
