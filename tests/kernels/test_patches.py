@@ -61,7 +61,7 @@ def test_classes_are_judged_by_students_t():
     from scipy.stats import multivariate_t
 
     random = np.random.default_rng(0)
-    factors, values = random.normal(size=(3, 5, 20)), random.normal(size=(5, 70)).astype(np.float32)
+    factors, values = random.normal(size=(3, 5, 20)), random.normal(size=(5, 128)).astype(np.float32)
     moments, shares = factors @ factors.mT / 20, np.array([0.2, 0.3, 0.5])
     expected = np.log(shares)[:, None] + [multivariate_t(shape=m, df=FREEDOM).logpdf(values.T) for m in moments]
     assert np.ptp(Judge.of(moments, shares)(values)[0] - expected) < 1e-3

@@ -18,7 +18,7 @@ FREEDOM = 4.0  # of the t distribution
 RANK = 192  # coefficients whose moments differ between classes; the rest only scale
 _SORTED = 64  # coefficients that decide a training patch's class
 _SHIFT = 3  # pixels by which training patches move, each way
-_SAMPLES = 2000  # for each class
+_SAMPLES = 2048  # for each class; every round's share of them is a multiple of LANES
 _SHRINK = 60  # patches' worth of the pooled class in each class
 _ROUNDS = (*[0.125] * 8, *[0.25] * 4, 0.5, 0.5, 1.0)  # the share of the samples that each round sorts
 _UNIT = 32767  # of a 16-bit number
@@ -50,7 +50,7 @@ class Classes(NamedTuple):
 
 
 class Judge(NamedTuple):
-    """Tells how well each class explains some values."""
+    """Tells how well each class explains some values, for a multiple of LANES faces."""
 
     forms: FloatArray  # (class, pair): Q, as weights on the products of values
     offsets: FloatArray  # (class, 1)
@@ -66,12 +66,9 @@ class Judge(NamedTuple):
 
     def __call__(self, values: FloatArray) -> tuple[FloatArray, FloatArray]:
         """Log-likelihoods, and the ε that each class needs. (m, face) gives two of (class, face)."""
-        radii: FloatArray = np.empty((len(self.forms), values.shape[1]), np.float32)
-        for run in runs(values.shape[1], LANES):
-            pairs = np.empty((self.forms.shape[1], run.stop - run.start), np.float32)
-            loops.products(np.ascontiguousarray(values[: self.length, run]), pairs)
-            np.matmul(self.forms, pairs, out=radii[:, run])
-        radii = np.abs(radii) + FREEDOM
+        pairs = np.empty((values.shape[1] // LANES, self.forms.shape[1], LANES), np.float32)
+        loops.pairs(np.ascontiguousarray(values[: self.length]), pairs)
+        radii = np.abs(loops.product(self.forms, pairs)) + FREEDOM
         degrees = self.length + FREEDOM
         return self.offsets - degrees / 2 * np.log(radii), radii / degrees
 
@@ -155,7 +152,7 @@ def _sorted(values: FloatArray, count: int) -> tuple[IndexArray, FloatArray]:
         start = start if start + length <= len(values) else 0
         some, start = values[start : start + length], start + length
         members, weights = np.empty(length, np.intp), np.empty(length, np.float32)
-        for run in runs(length, 1024):
+        for run in runs(length, 2 * LANES):
             scores, radii = judge(some[run].T)
             members[run] = scores.argmax(axis=0)
             weights[run] = 1 / radii[members[run], np.arange(radii.shape[1])]

@@ -10,21 +10,35 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from facescale.kernels.arrays import FloatArray, IndexArray
+from facescale.kernels.patches.layout import LANES
 from facescale.kernels.vnni.compiling import compiled
 
 _NARROW, _WIDE = 48, 128  # sums that are kept in registers
 
 
+def in_lanes(array: FloatArray) -> FloatArray:
+    """A view of (row, face) as (group, row, LANES)."""
+    return array.reshape(len(array), -1, LANES).swapaxes(0, 1)
+
+
+def product(matrix: FloatArray, groups: FloatArray) -> FloatArray:
+    """A matrix times (group, row, LANES), as (row, face)."""
+    out = np.empty((len(matrix), len(groups) * LANES), np.float32)
+    np.matmul(matrix, groups, out=in_lanes(out))
+    return out
+
+
 @compiled()
-def products(values: FloatArray, out: FloatArray) -> None:
-    """The products of all pairs of rows, in the order of `np.tril_indices`. (m, face) gives (pair, face)."""
-    pair = 0
-    for first in range(len(values)):
-        for second in range(first + 1):
-            left, right, row = values[first], values[second], out[pair]
-            for face in range(len(row)):
-                row[face] = left[face] * right[face]
-            pair += 1
+def pairs(values: FloatArray, out: FloatArray) -> None:
+    """The products of all pairs of rows, in the order of `np.tril_indices`. (m, face) gives (group, pair, LANES)."""
+    for group in range(len(out)):
+        pair, start = 0, group * LANES
+        for first in range(len(values)):
+            for second in range(first + 1):
+                left, right, row = values[first, start:], values[second, start:], out[group, pair]
+                for face in range(len(row)):
+                    row[face] = left[face] * right[face]
+                pair += 1
 
 
 def _adder(width: int) -> Any:

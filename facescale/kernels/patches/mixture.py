@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from facescale.kernels.arrays import FloatArray, IndexArray, runs
+from facescale.kernels.arrays import FloatArray, IndexArray
 from facescale.kernels.patches import loops
 from facescale.kernels.patches.classes import Classes, Judge
-from facescale.kernels.patches.layout import LANES, Place
+from facescale.kernels.patches.layout import Place
 from facescale.kernels.patches.measurements import Guess, Local, Measurement, slopes
 from facescale.kernels.recovery import recovery_map, remaining_variance
 
@@ -39,9 +39,7 @@ class Mixture:
     levels: Sequence[Level]
 
     def _combined(self, values: FloatArray) -> FloatArray:
-        seen, combined = values[self.rows], np.empty((len(self.combine), values.shape[1]), np.float32)
-        for run in runs(values.shape[1], LANES):
-            np.matmul(self.combine, seen[:, run], out=combined[:, run])
+        combined = loops.product(self.combine, loops.in_lanes(values[self.rows]))
         combined[0] = 1
         return combined
 
@@ -58,8 +56,7 @@ class Mixture:
         weights *= weights > _LEAST
         weights /= weights.sum(axis=0)
         if uncertainty:
-            for run in runs(values.shape[1], LANES):
-                out[self.pixels, run] += variances.T @ (weights[:, run] * radii[:, run])
+            out[self.pixels] += loops.product(variances.T, loops.in_lanes(weights * radii))
         else:
             loops.spread(loops.mixed(combined.T, weights, cleaning, self.maps), self.pixels, out)
 

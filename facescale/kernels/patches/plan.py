@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from facescale.kernels.patches.mixture import Mixture
 
 _WITNESSES = 8  # places that judge how a face was measured
-_NEAR, _FAR = 3, 12  # between these distances from a visible pixel, the whole face takes over from the patches
+_NEAR, _FAR = 5, 16  # between these distances from a visible pixel, the whole face takes over from the patches
 _TILE = 512  # faces at a time, which stay in the cache
 
 Shares = tuple[list[Place], FloatArray]
