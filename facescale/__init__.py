@@ -11,6 +11,9 @@ from facescale.version import __version__
 
 if TYPE_CHECKING:
     from facescale.api.demo import demo as demo
+    from facescale.api.evaluate import Evaluation as Evaluation
+    from facescale.api.evaluate import evaluate as evaluate
+    from facescale.api.evaluate import split as split
     from facescale.api.faces import export as export
     from facescale.api.faces import ingest as ingest
     from facescale.api.faces import open_faces as open_faces
@@ -22,16 +25,23 @@ if TYPE_CHECKING:
     from facescale.api.model import train as train
     from facescale.api.prior import Prior as Prior
     from facescale.api.prior import train_prior as train_prior
+    from facescale.api.reconstruct import error_ratio as error_ratio
+    from facescale.api.reconstruct import reconstruct as reconstruct
     from facescale.api.restore import downscale as downscale
     from facescale.api.restore import fill as fill
     from facescale.api.restore import psnr as psnr
     from facescale.api.restore import upscale as upscale
     from facescale.api.stored import inspect as inspect
     from facescale.api.stored import load as load
+    from facescale.api.upkeep import duplicates as duplicates
+    from facescale.api.upkeep import remove as remove
     from facescale.api.written import Written as Written
 
 _MODULES = {
     "demo": ["demo"],
+    "evaluate": ["Evaluation", "evaluate", "split"],
+    "reconstruct": ["error_ratio", "reconstruct"],
+    "upkeep": ["duplicates", "remove"],
     "faces": ["export", "ingest", "open_faces"],
     "gallery": ["Gallery", "enroll"],
     "identify": ["identify"],

@@ -9,6 +9,8 @@ from facescale.api.written import Written
 from facescale.kernels.arrays import Size
 from facescale.pipelines.export import export_images
 from facescale.pipelines.ingest import ingest as write_stack
+from facescale.runtime.runner import Runner
+from facescale.sources.faces import Faces
 from facescale.sources.images import parse_size
 from facescale.store.location import Location, Where
 from facescale.store.output import Output
@@ -79,3 +81,21 @@ def _write(
         source = opened(faces, parse_size(size), options, runner, target)
         write(source, target, overwrite, runner)
     return Written(described(target, open_record(target, kind)), **source.report)
+
+
+def delivered(faces: Faces, target: Location | None, overwrite: bool, runner: Runner, title: str) -> Any:
+    """Faces that are made from others: written to `target`, or else as a lazy Dataset."""
+    if target is None:
+        return as_dataset(faces)
+    (write_stack if kind_at(target) == "stack" else export_images)(faces, target, overwrite, runner, title)
+    return Written(described(target, open_record(target, kind_at(target))), **faces.report)
+
+
+def kind_at(target: Location) -> str:
+    return "stack" if target.suffix == ".zarr" else "images"
+
+
+def as_dataset(faces: Faces) -> Any:
+    from facescale.sources.datasets import to_dataset
+
+    return to_dataset(faces).assign_attrs(faces.marks)

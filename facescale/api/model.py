@@ -8,20 +8,22 @@ import numpy as np
 from facescale.api import checking as checked
 from facescale.api.reading import opened, reading
 from facescale.api.running import Options, running
+from facescale.errors import InputError
 from facescale.kernels.arrays import FloatArray, IndexArray, Size
 from facescale.pipelines.encode import encode_any
-from facescale.pipelines.train import Training
+from facescale.pipelines.train import MOST_PIXELS, Training
 from facescale.pipelines.train import train as train_graph
 from facescale.sources.images import parse_size, shown
-from facescale.store.checks import fingerprint
+from facescale.sources.masks import open_mask
+from facescale.store.checks import checksum, fingerprint
 from facescale.store.location import Location, Where
 from facescale.store.model import ModelData
 from facescale.store.output import Output
 from facescale.store.record import Record, described
 
-METHODS = ("bpim", "pca")
+METHODS = ("tuned", "bpim", "pca")
 METRICS = ("cosine", "l2", "l1", "mahalanobis")
-MOST_COMPONENTS, MOST_PIXELS, MOST_RESTARTS = 2048, 4096, 10_000
+MOST_COMPONENTS, MOST_RESTARTS = 2048, 10_000
 
 
 class Model:
@@ -37,7 +39,7 @@ class Model:
 
     @property
     def method(self) -> str:
-        return str(self._data.record["options"]["method"])
+        return self._data.method
 
     @property
     def metric(self) -> str:
@@ -70,8 +72,13 @@ class Model:
 
     @property
     def matrix(self) -> FloatArray:
-        """B, as (component, pixel)."""
-        return self._data.encoder.weights * self._data.encoder.scales[:, None].astype(np.float64)
+        """B, as (component, pixel × table). A vector is B times `tables[values].ravel()`, less a constant."""
+        return self._data.encoder.matrix
+
+    @property
+    def tables(self) -> IndexArray:
+        """The one or two features of each grey level, as (level, table)."""
+        return self._data.encoder.tables.copy()
 
     def encode(self, images: Any, *, white: float | None = None) -> Any:
         """Turn (face, y, x) images into (face, component) vectors, or one (y, x) image into one vector.
@@ -97,38 +104,69 @@ class Model:
         )
 
 
+def model_data(model: Model | Where) -> tuple[ModelData, Location | None]:
+    if isinstance(model, Model):
+        return model._data, None
+    location = Location.of(model)
+    return ModelData.open(location), location
+
+
 def train(
     faces: Any,
     out: Where | None = None,
     *,
     size: Size | str | None = None,
-    method: str = "bpim",
+    method: str = "tuned",
     components: int | None = None,
     pixels: int | None = None,
-    restarts: int = 8,
+    restarts: int | None = None,
     seed: int = 0,
     metric: str | None = None,
     mirror: bool = True,
+    pixels_from: Model | Where | None = None,
+    allowed: Any = None,
     overwrite: bool = False,
     **options: Unpack[Options],
 ) -> Model:
-    """Learn a model from faces, and save it to `out` if that is given."""
+    """Learn a model from faces, and save it to `out` if that is given.
+
+    `pixels_from` reuses an earlier model's grid and pixels. `allowed` is a mask of the pixels that may be chosen.
+
+    >>> fs.train(images, labels=labels, components=20)
+    <facescale.Model tuned: 20 components from 60 pixels of 48x56, cosine>
+    """
+    tuned, grid = checked.choice("method", method, METHODS) == "tuned", parse_size(size)
+    earlier = None if pixels_from is None else model_data(pixels_from)[0]
+    reused = earlier.encoder.pixels if earlier else None
+    if earlier and (grid not in (None, earlier.size) or pixels is not None or earlier.method == "pca"):
+        raise InputError(
+            f"--pixels-from takes the grid, {shown(earlier.size)}, and the pixels of a tuned or bpim model. "
+            "Name such a model, and leave out --size and --pixels."
+        )
     training = Training(
-        checked.choice("method", method, METHODS),
+        method,
         checked.whole("components", components, 1, MOST_COMPONENTS),
-        checked.whole("pixels", pixels, 1, MOST_PIXELS),
-        checked.whole("restarts", restarts, 1, MOST_RESTARTS),
+        checked.whole("pixels", pixels if reused is None else len(reused), 1, MOST_PIXELS),
+        checked.whole("restarts", restarts, 1, MOST_RESTARTS) or (2 if tuned else 8),
         checked.whole("seed", seed, 0, 2**63 - 1),
-        checked.choice("metric", metric or "l2", METRICS),
+        checked.choice("metric", metric or ("cosine" if tuned else "l2"), METRICS),
         bool(mirror),
     )
     with running(options) as runner:
         output = None if out is None else Output(Location.of(out), "model", overwrite)
-        source = opened(faces, parse_size(size), options, runner, output.target if output else None)
-        job = fingerprint(source.fingerprint, asdict(training))
+        grid, geometry = (earlier.size, earlier.record["geometry"]) if earlier else (grid, None)
+        source = opened(faces, grid, options, runner, output.target if output else None, geometry)
+        if allowed is not None:
+            usable = open_mask(allowed, source.size, "--allowed")
+        else:
+            usable = earlier.allowed() if earlier else np.ones(source.size[::-1], bool)
+        if reused is not None and not usable.ravel()[reused].all():
+            raise InputError("--allowed hides some of the pixels of --pixels-from. Give only one of them.")
+        made_from = checksum(usable.tobytes()), earlier and earlier.record["fingerprint"]
+        job = fingerprint(source.fingerprint, asdict(training), *made_from)
         if output and output.claim(job, [source.origin]):
             return Model(ModelData.open(output.target).loaded(), output.target)
-        data = train_graph(source, training, runner)
+        data, census = train_graph(source, training, usable, reused, runner)
     if output:
         data.publish(output, job)
-    return Model(data, output.target if output else None, source.report)
+    return Model(data, output.target if output else None, source.report | census)

@@ -11,6 +11,8 @@ from facescale.api.receipts import State
 from facescale.api.steps import Step
 from facescale.errors import InputError
 from facescale.kernels.arrays import Size
+from facescale.pipelines.searching import SHARD_BYTES
+from facescale.pipelines.train import usual_components, usual_pixels
 from facescale.runtime.runner import Cluster, thread_count
 from facescale.sources.images import parse_size
 from facescale.sources.opening import open_source
@@ -20,7 +22,6 @@ from facescale.store.record import Record, find_record
 from facescale.store.stack import block_length
 
 _LIBRARIES = 300 << 20  # bytes in a worker that has loaded Dask, Arrow and Numba
-_COMPONENTS = 80
 _ROW = 150  # bytes of a face's names, or of a row of matches
 _GRAM = 4096  # the side of the largest Gram matrix
 
@@ -119,15 +120,16 @@ def _estimate(step: Step, coming: dict[str, _Shape], threads: int) -> Record:
     written: int | None
     made, written = _Shape.of_stack(faces.faces, grid), faces.faces * area
     if step.verb in ("train", "train-prior"):
-        components = step.values.get("components", _COMPONENTS)
-        pixels = area if step.values.get("method") == "pca" else step.values.get("pixels", min(2 * components, area))
+        method = step.values.get("method", "tuned")
+        components = step.values.get("components", usual_components(method))
+        pixels = step.values.get("pixels", usual_pixels(method, components, area))
         made, written = _Shape(0, grid, components, pixels), None
         shared, each = 40 * min(2 * faces.faces, area, _GRAM) ** 2 + 24 * 400 * area, 12 * area
     elif "gallery" in step.values:
         vector, top = 4 * model.components, step.values.get("top", 1)
         made = replace(model, faces=gallery.faces + faces.faces)
         each += 5 * model.pixels + 3 * vector + 2 * top * _ROW
-        shared = 0 if step.changes_gallery else gallery.faces * (3 * vector + _ROW)
+        shared = 0 if step.changes_gallery else min(gallery.faces * vector, SHARD_BYTES * threads) * 4
         written = faces.faces * (vector + _ROW // 3 if step.changes_gallery else top * _ROW // 3)
     elif "model" in step.values or "prior" in step.values:
         each += 12 * area

@@ -75,14 +75,14 @@ def opened(
     # A failed job lives as long as its traceback, and must not then delete what its rerun is using.
     if earlier := _tidying.pop((str(out), source.fingerprint), None):
         earlier.detach()
-    sound = _without_bad(source, runner, out, stage)
+    sound = without_bad(source, runner, out, stage)
     if out and stage:
         key = str(out), source.fingerprint
         _tidying[key] = weakref.finalize(runner, _tidy, key, out, staged_files(source))
     return sound
 
 
-def _without_bad(source: Faces, runner: Runner, out: Location | None, stage: Location | None) -> Faces:
+def without_bad(source: Faces, runner: Runner, out: Location | None, stage: Location | None) -> Faces:
     table = None
     if out:
         check_apart(out, [source.origin])

@@ -8,6 +8,7 @@ from typing import Any, Unpack
 import numpy as np
 
 from facescale.api import checking as checked
+from facescale.api.faces import as_dataset, delivered, kind_at
 from facescale.api.prior import Prior, prior_data
 from facescale.api.reading import opened
 from facescale.api.running import Options, running
@@ -16,8 +17,6 @@ from facescale.errors import InputError
 from facescale.kernels.arrays import FloatArray, Size
 from facescale.kernels.patches.measurements import NAMES, Guess, Measurement, guesses
 from facescale.pipelines import restore as pipeline
-from facescale.pipelines.export import export_images
-from facescale.pipelines.ingest import ingest
 from facescale.pipelines.quality import psnr_of
 from facescale.runtime.runner import Runner
 from facescale.sources.faces import Faces
@@ -129,7 +128,7 @@ def downscale(
             raise InputError(f"The factor is {factor}. Give a number above 1, and at most {min(source.size)}.")
         _check_smaller(source, small, source.size, "The reduced faces would be", "their grid")
         result = pipeline.downscaled(source, measurement, small)
-        return _dataset(result) if target is None else _write(result, target, overwrite, runner, "Downscaling")
+        return delivered(result, target, overwrite, runner, "Downscaling")
 
 
 def psnr(faces: Any, originals: Any, **options: Unpack[Options]) -> FloatArray:
@@ -206,11 +205,11 @@ def _restore(
     estimates = pipeline.restored(source, job)
     deviations = pipeline.restored(source, job, uncertainty=True) if uncertainty else None
     if target is None:
-        dataset = _dataset(estimates)
-        return dataset.assign(uncertainty=_dataset(deviations)["image"].variable) if deviations else dataset
+        dataset = as_dataset(estimates)
+        return dataset.assign(uncertainty=as_dataset(deviations)["image"].variable) if deviations else dataset
     check_apart(target, [job.prior.location])
     if deviations is None or isinstance(uncertainty, bool | None):
-        return _write(estimates, target, overwrite, runner, title)
+        return delivered(estimates, target, overwrite, runner, title)
     beside = Location.of(uncertainty)
     check_apart(beside, [source.origin, job.prior.location])
     if beside.holds(target) or target.holds(beside):
@@ -220,23 +219,8 @@ def _restore(
         (faces, place)
         for faces, place in ((deviations, beside), (estimates, target))
         if not (place is beside and (find_record(place) or {}).get("fingerprint") == faces.fingerprint)
-        and not Output(place, _kind(place), overwrite).claim(faces.fingerprint, [source.origin])
+        and not Output(place, kind_at(place), overwrite).claim(faces.fingerprint, [source.origin])
     ]
     for faces, place in pending:
-        _write(faces, place, overwrite, runner, title)
-    return Written(described(target, open_record(target, _kind(target))), **source.report, uncertainty=str(beside))
-
-
-def _kind(target: Location) -> str:
-    return "stack" if target.suffix == ".zarr" else "images"
-
-
-def _write(faces: Faces, target: Location, overwrite: bool, runner: Runner, title: str) -> Written:
-    (ingest if _kind(target) == "stack" else export_images)(faces, target, overwrite, runner, title)
-    return Written(described(target, open_record(target, _kind(target))), **faces.report)
-
-
-def _dataset(faces: Faces) -> Any:
-    from facescale.sources.datasets import to_dataset
-
-    return to_dataset(faces).assign_attrs(faces.marks)
+        delivered(faces, place, overwrite, runner, title)
+    return Written(described(target, open_record(target, kind_at(target))), **source.report, uncertainty=str(beside))

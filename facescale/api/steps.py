@@ -40,7 +40,7 @@ Functions = Callable[[str], Callable[..., Any]]
 """Finds the public function with a name."""
 
 _ALSO_WRITTEN = ("uncertainty",)
-_ARRAY_OR_PATH = {"faces", "matches", "mask", "allowed"}  # their annotation is `Any`
+_ARRAY_OR_PATH = {"faces", "matches", "mask", "allowed", "strangers"}  # their annotation is `Any`
 _KINDS = {bool: "true or false", int: "a whole number", float: "a number", str: "text in quotes", list: "a list"}
 _NOWHERE = os.devnull  # nothing can be read or made below it
 

@@ -40,7 +40,7 @@ def inspect(path: Where, *, verify: bool = False, **options: Unpack[Options]) ->
         return {"path": str(location), "kind": "matches", "rows": pipeline.count_rows(location), "verified": True}
     summary, kind = described(location, record), record["kind"]
     with running(options) as runner:
-        if kind in ("matches", "images"):
+        if kind in ("matches", "pairs", "images"):
             pipeline.check_members(location, record)
         if kind == "gallery":
             snapshot = Snapshot.open(location)
@@ -51,7 +51,7 @@ def inspect(path: Where, *, verify: bool = False, **options: Unpack[Options]) ->
             ModelData.open(location).loaded()
         elif kind == "prior" and verify:
             PriorData.open(location).verify()
-        elif kind == "matches" and verify:
+        elif kind in ("matches", "pairs") and verify:
             pipeline.verify_table(location, record, runner)
         elif kind == "faces" or verify:
             # Any grid serves, so images of mixed or large sizes can be described too.

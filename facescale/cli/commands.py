@@ -1,4 +1,4 @@
-"""One function for each command of identification. Their docstrings are the help."""
+"""The commands for faces and models. Their docstrings are the help."""
 
 from typing import Annotated, Literal
 
@@ -6,7 +6,7 @@ from cyclopts import Parameter
 
 from facescale.cli import reports
 from facescale.cli.app import app, call
-from facescale.cli.reading import READ, Faces, Read, Size
+from facescale.cli.reading import READ, Faces, Mask, Read, Size
 from facescale.cli.running import RUN, Overwrite, Run
 
 
@@ -52,13 +52,15 @@ def train(
     /,
     *,
     size: Size = None,
-    method: Literal["bpim", "pca"] = "bpim",
+    method: Literal["tuned", "bpim", "pca"] = "tuned",
     components: int | None = None,
     pixels: int | None = None,
-    restarts: int = 8,
+    restarts: int | None = None,
     seed: int = 0,
     metric: Literal["cosine", "l2", "l1", "mahalanobis"] | None = None,
     mirror: Annotated[bool, Parameter(negative="--no-mirror")] = True,
+    pixels_from: str | None = None,
+    allowed: str | None = None,
     overwrite: Overwrite = False,
     read: Read = READ,
     run: Run = RUN,
@@ -67,64 +69,38 @@ def train(
 
     Args:
         out: Where to write the model, such as model.zarr.
-        method: bpim reads only the best pixels, and pca reads them all.
-        components: The length of a face's vector. The default is 80, or as many as the faces allow.
-        pixels: How many pixels the model reads. The default is twice the components.
-        restarts: How many times the search for pixels is run. The default is 8.
+        method: tuned, the default, is the most accurate. bpim and pca are as published, and pca reads every pixel.
+        components: The length of a face's vector. The default is 128 if tuned, or else 80, as far as the faces allow.
+        pixels: How many pixels the model reads. The default is three times the components if tuned, or else twice.
+        restarts: How many times the search for pixels is run. The default is 2 if tuned, or else 8.
         seed: The seed of the restarts.
-        metric: How vectors are compared. The default is l2.
+        metric: How vectors are compared. The default is cosine if tuned, where it is also learned, or else l2.
         mirror: Whether mirror images train too. They do by default.
+        pixels_from: An earlier model, whose grid and pixels are used again.
+        allowed: An image of the grid's size, white where pixels may be chosen.
     """
     call("train", locals(), reports.trained)
 
 
-@app.command(sort_key=3)
-def enroll(
+@app.command(sort_key=11)
+def reconstruct(
     faces: Faces,
-    gallery: str,
+    model: str,
+    out: str,
     /,
     *,
-    model: str | None = None,
-    id_prefix: str = "",
-    replace: bool = False,
-    read: Read = READ,
-    run: Run = RUN,
-) -> None:
-    """Create a gallery of known faces, or add to one.
-
-    Args:
-        gallery: The gallery, such as gallery.zarr.
-        model: The model for a new gallery, which keeps its own copy.
-        id_prefix: Text to put before each id, to tell these faces from earlier ones.
-        replace: Let a new face replace a different one under the same id.
-    """
-    call("enroll", locals(), reports.enrolled)
-
-
-@app.command(sort_key=4)
-def identify(
-    faces: Faces,
-    gallery: str,
-    out: Annotated[str, Parameter(name="MATCHES")],
-    /,
-    *,
-    top: int = 1,
-    threshold: float | None = None,
-    exclude_self: bool = False,
+    mask: Mask = None,
     overwrite: Overwrite = False,
     read: Read = READ,
     run: Run = RUN,
 ) -> None:
-    """Find each face's closest people in a gallery.
+    """Estimate whole faces from the pixels that a model reads.
 
     Args:
-        gallery: The gallery to search.
-        out: Where to write the matches: one CSV file if it ends in .csv, or else Parquet.
-        top: How many people to list for each face. The default is 1.
-        threshold: The largest distance that is a match.
-        exclude_self: Keep a face from matching the enrolled face that has its own id.
+        model: The model.
+        out: The folder of PNG files to write. If it ends in .zarr, a stack is written instead.
     """
-    call("identify", locals(), reports.identified)
+    call("reconstruct", locals(), reports.written)
 
 
 @app.command(sort_key=20)

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 from cyclopts import CycloptsError
 
-from facescale.cli import commands, jobs, restoring  # noqa: F401 (each adds its commands)
+from facescale.cli import commands, galleries, jobs, restoring  # noqa: F401 (each adds its commands)
 from facescale.cli.app import app
 from facescale.cli.messages import printable
 from facescale.errors import FacescaleError, InputError, without_secrets

@@ -9,6 +9,7 @@ from cyclopts import Group, Parameter
 from facescale.cli.messages import Summary, count
 
 Size = Annotated[str | None, Parameter(help="The grid, as WIDTHxHEIGHT. Faces are centre-cropped and resized to it.")]
+Mask = Annotated[str | None, Parameter(help="An image of the grid's size: white is visible, and black is missing.")]
 Faces = Annotated[
     str,
     Parameter(help="A folder, an image, a quoted glob, an archive, a manifest, an array or a stack. A path or a URL."),

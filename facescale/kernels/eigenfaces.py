@@ -132,6 +132,13 @@ def from_bands(fold: Fold, rank: int, weights: list[Half], bands: list[Sums]) ->
     return from_halves(fold, rank, sums, halves)
 
 
+def of_sample(fold: Fold, values: GreyArray | FloatArray, rank: int) -> Eigenfaces:
+    """The eigenfaces of a few faces, given as (pixel, face), in one step."""
+    grams = face_grams(fold, values)
+    weights = [face_weights(grams, half, rank) for half in range(fold.copies)]
+    return from_bands(fold, rank, weights, [combined(fold, values, *weights)])
+
+
 def pixel_grams(fold: Fold, values: GreyArray) -> Sums:
     """The pixel × pixel Gram matrices over a block of faces."""
     products = [np.zeros((side, side)) for side in fold.sides]

@@ -1,103 +1,133 @@
 """Find each probe's closest enrolled people."""
 
-from dataclasses import asdict, dataclass
+import functools
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from facescale.kernels.arrays import IndexArray, renumbered
-from facescale.kernels.encoding import Encoder
-from facescale.kernels.processor import use_integers
-from facescale.pipelines.searching import Searcher
+from facescale.kernels.arrays import BoolArray, FloatArray, IndexArray, runs
+from facescale.kernels.calibration import Curve
+from facescale.pipelines.calibrate import NEIGHBOURS
+from facescale.pipelines.probes import Prober, Probes, joined
+from facescale.pipelines.searching import Found, Shard, merged, shard_rows
 from facescale.runtime.graph import Graph, Ref
 from facescale.runtime.runner import Runner
 from facescale.sources.faces import Faces, Reader
 from facescale.store.checks import fingerprint
 from facescale.store.gallery import Snapshot
 from facescale.store.location import Location
-from facescale.store.names import positions, to_arrow, to_text
+from facescale.store.names import Names, to_arrow, to_text
+from facescale.store.output import Output
 from facescale.store.record import Record
 from facescale.store.tables import DECISIONS, MATCHES, TableFormat
 
 _MATCH, _UNKNOWN, _NOT_A_FACE, _UNCALIBRATED = range(len(DECISIONS))
+_BATCH_VALUES, _BATCH_ROWS = 1 << 23, 1 << 18  # of the probes that share one reading of each shard
+
+Finish = Callable[[Probes, Found], Any]
+"""What a worker makes of one part's candidates."""
 
 
 @dataclass(frozen=True)
-class Matching:
+class Search:
+    """Some faces against a gallery."""
+
+    faces: Faces
+    gallery: Snapshot
+    prober: Prober
     top: int
-    threshold: float | None
-    exclude_self: bool
+    exclude_self: bool = False
+    masks: BoolArray | None = None  # one for each face
+
+    def tasks(self, graph: Graph, finishes: Mapping[int, Finish]) -> list[Ref]:
+        """Add a task for each of the numbered parts.
+
+        A gallery of one shard stays in each worker. A larger one is read shard by shard for each batch of parts.
+        """
+        parts, shards, prober = self.faces.parts, shard_rows(self.gallery), graph.share(self.prober)
+        starts = np.cumsum([0, *(part.count for part in parts)]).tolist()
+        options = self.top, len(self.faces), self.exclude_self
+
+        def reading(number: int) -> tuple[Any, ...]:
+            masks = None if self.masks is None else self.masks[starts[number] : starts[number + 1]]
+            return prober, parts[number].reader, masks
+
+        if len(shards) == 1:
+            whole = graph.share(Shard(self.gallery))
+            return [
+                graph.add(_match, f, whole, *options, *reading(n), work=parts[n].count) for n, f in finishes.items()
+            ]
+        gallery, numbers, results = graph.share(self.gallery), list(finishes), []
+        longest = min(_BATCH_VALUES // self.gallery.space["components"], _BATCH_ROWS // self.top)
+        for run in runs(len(numbers), max(1, longest // max(part.count for part in parts))):
+            probes = [graph.add(Prober.probes, *reading(number)) for number in numbers[run]]
+            ends = np.cumsum([0, *(parts[number].count for number in numbers[run])]).tolist()
+            batch, shares = graph.add(joined, probes), np.diff(np.linspace(0, ends[-1], len(shards) + 1).round())
+            found = [
+                graph.add(_search_shard, gallery, rows, batch, *options, work=int(share))
+                for rows, share in zip(shards, shares, strict=True)
+            ]
+            while len(found) > 1:
+                found = [graph.add(merged, self.top, found[group]) for group in runs(len(found), 4)]
+            results += [
+                graph.add(_finish, finishes[number], own, found[0], first)
+                for number, own, first in zip(numbers[run], probes, ends, strict=False)
+            ]
+        return results
 
 
-@dataclass(frozen=True)
-class Matcher:
-    """All that a worker needs beside the probes. B is its largest part."""
-
-    encoder: Encoder
-    searcher: Searcher
-    options: Matching
-    probes: int  # in the whole job
-
-    def matches(self, reader: Reader) -> tuple[Any, IndexArray]:
-        """The table for some probes, and how many of them got each decision at rank 1."""
-        block, enrolled = reader.read(self.encoder.pixels), self.searcher.enrolled()
-        components, pixels = self.encoder.weights.shape
-        integers = use_integers(self.probes * components * (4 * pixels + len(enrolled.ids)))
-        excluded = None
-        if self.options.exclude_self:
-            excluded = positions(pc.index_in(block.names["id"], value_set=enrolled.ids))
-        found = enrolled.index.search(self.encoder.encode(block.values, integers), self.options.top, integers, excluded)
-
-        probes = block.names.append_column("enrolled", pc.is_in(block.names["label"], value_set=enrolled.people))
-        ranks = np.ones(len(found.probes), np.int32)
-        if self.options.top > 1 or len(ranks) != len(probes):
-            ranks += np.arange(len(ranks), dtype=np.int32) - np.searchsorted(found.probes, found.probes)
-            probes = probes.take(to_arrow(found.probes))
-        rows = found.rows
-        threshold = self.options.threshold
-        if threshold is None:
-            thresholds, decisions = (
-                pa.nulls(len(rows), pa.float64()),
-                np.full(len(rows), _UNCALIBRATED, np.int8),
-            )
-        else:
-            thresholds = to_arrow(np.full(len(rows), threshold, np.float64))
-            decisions = np.where(found.distances <= threshold, _MATCH, _UNKNOWN).astype(np.int8)
-        columns = [
-            *probes.columns,
-            to_arrow(ranks),
-            _coded(enrolled.people, enrolled.index.space.people[rows]),
-            _coded(enrolled.ids, rows),
-            to_arrow(found.distances),
-            thresholds,
-            pa.DictionaryArray.from_arrays(to_arrow(decisions), to_text(list(DECISIONS))),
-        ]
-        return pa.table(columns, MATCHES.names), np.bincount(decisions[ranks == 1], minlength=len(DECISIONS))
+def _match(
+    finish: Finish, shard: Shard, top: int, total: int, exclude_self: bool, prober: Prober, reader: Reader, masks: Any
+) -> Any:
+    probes = prober.probes(reader, masks)
+    return finish(probes, shard.search(probes.vectors, top, total, probes.names, exclude_self))
 
 
-def _coded(texts: Any, rows: IndexArray) -> Any:
-    """These rows of distinct texts. Parquet writes a dictionary whole, so it holds only what is used."""
-    used, numbers = map(to_arrow, renumbered(rows))
-    return pa.DictionaryArray.from_arrays(numbers, texts.take(used), safe=False)
+def _search_shard(
+    gallery: Snapshot, rows: range, batch: tuple[FloatArray, Names], top: int, total: int, exclude_self: bool
+) -> Found:
+    return Shard(gallery, rows).search(batch[0], top, total, batch[1], exclude_self)
 
 
-def _start(faces: Faces, gallery: Snapshot, encoder: Encoder, options: Matching) -> tuple[Graph, Ref]:
-    graph = Graph(faces.layer)
-    return graph, graph.share(Matcher(encoder, Searcher(gallery), options, len(faces)))
+def _finish(finish: Finish, probes: Probes, batch: Found, first: int) -> Any:
+    last = first + len(probes.names)
+    run = slice(*batch.candidates.probes.searchsorted([first, last]).tolist())
+    own = batch.candidates.take(np.arange(run.start, run.stop))
+    own = own._replace(probes=own.probes - first)
+    return finish(probes, Found(own, batch.labels[run], batch.ids[run], batch.enrolled[first:last]))
 
 
-def _frame(matcher: Matcher, reader: Reader) -> Any:
-    return matcher.matches(reader)[0].cast(MATCHES).to_pandas()
+def _table(probes: Probes, found: Found) -> tuple[Any, IndexArray]:
+    """The matches of some probes, and how many of them got each decision at rank 1."""
+    numbers, _, distances = found.candidates
+    names, ranks = probes.names.append_column("enrolled", found.enrolled), np.ones(len(numbers), np.int32)
+    thresholds, are_faces = probes.thresholds, probes.are_faces
+    if len(numbers) != len(names) or (numbers[1:] == numbers[:-1]).any():
+        ranks += np.arange(len(ranks), dtype=np.int32) - np.searchsorted(numbers, numbers)
+        names, thresholds, are_faces = names.take(to_arrow(numbers)), thresholds[numbers], are_faces[numbers]
+    decisions, unset = np.where(distances <= thresholds, np.int8(_MATCH), np.int8(_UNKNOWN)), np.isnan(thresholds)
+    decisions[unset], decisions[~are_faces] = _UNCALIBRATED, _NOT_A_FACE
+    limits = pa.Array.from_buffers(
+        pa.float64(), len(unset), [to_arrow(~unset).buffers()[1] if unset.any() else None, pa.py_buffer(thresholds)]
+    )
+    columns = [*names.columns, to_arrow(ranks), found.labels, found.ids, to_arrow(distances), limits]
+    columns.append(pa.DictionaryArray.from_arrays(to_arrow(decisions), to_text(list(DECISIONS))))
+    return pa.table(columns, MATCHES.names), np.bincount(decisions[ranks == 1], minlength=len(DECISIONS))
 
 
-def identify_lazily(faces: Faces, gallery: Snapshot, encoder: Encoder, options: Matching, runner: Runner) -> Any:
+def _frame(probes: Probes, found: Found) -> Any:
+    return _table(probes, found)[0].cast(MATCHES).to_pandas()
+
+
+def identify_lazily(search: Search, runner: Runner) -> Any:
     """The matches as a Dask DataFrame."""
     import dask.dataframe
 
-    graph, matcher = _start(faces, gallery, encoder, options)
-    frames = [graph.add(_frame, matcher, part.reader, work=part.count) for part in faces.parts]
+    graph = Graph(search.faces.layer)
+    frames = search.tasks(graph, dict.fromkeys(range(len(search.faces.parts)), _frame))
     if runner.has_own_client:  # those workers will be gone when this returns
         results, graph = runner.compute(graph, frames, "Identifying"), Graph()
         frames = [graph.share(result) for result in results]
@@ -105,48 +135,40 @@ def identify_lazily(faces: Faces, gallery: Snapshot, encoder: Encoder, options: 
     return dask.dataframe.from_graph(graph.tasks, meta, [None] * (len(keys) + 1), keys, "matches")
 
 
-def _write(matcher: Matcher, reader: Reader, form: TableFormat, stage: Location, part: str) -> str:
+def _write(form: TableFormat, stage: Location, part: str, probes: Probes, found: Found) -> str:
     """The file's name ends with its counts of decisions, so that resuming need not read it."""
-    table, counts = matcher.matches(reader)
+    table, counts = _table(probes, found)
     name = ".".join([part, *map(str, counts)])
     form.write_part(stage / name, table)
     return name
 
 
 def identify(
-    faces: Faces,
-    gallery: Snapshot,
-    encoder: Encoder,
-    options: Matching,
-    target: Location,
-    overwrite: bool,
-    runner: Runner,
+    search: Search, form: TableFormat, output: Output, settings: str, summary: Record, runner: Runner
 ) -> Record:
-    """Write the matches, and return a summary of them."""
-    form = TableFormat(MATCHES, csv=target.suffix == ".csv")
-    output = form.output(target, "matches", overwrite)
-    settings = fingerprint(gallery.manifest, asdict(options), form.csv)
-    job = fingerprint(settings, faces.fingerprint)
-    summary = {
-        "probes": len(faces),
-        "enrolled": len(gallery),
-        "people": gallery.manifest["people"],
-        **asdict(options),
-    }
-    if output.claim(job, [faces.origin, gallery.location]):
-        return summary
+    """Write the matches to a claimed output, and return their summary. `settings` names all but the faces."""
+    job, graph = fingerprint(settings, search.faces.fingerprint), Graph(search.faces.layer)
+    names = [fingerprint(settings, part.fingerprint, number) for number, part in enumerate(search.faces.parts)]
     with output.staging() as staged:
-        graph, matcher = _start(faces, gallery, encoder, options)
-        done, files = {name.partition(".")[0]: name for name in staged}, []
-        for number, part in enumerate(faces.parts):
-            name = fingerprint(settings, part.fingerprint, number)
-            if name in done:
-                files.append(graph.share(done[name]))
-            else:
-                files.append(graph.add(_write, matcher, part.reader, form, output.stage, name, work=part.count))
-        joined = [graph.add(form.join, output.stage, job, files)] if form.csv else []
-        files = runner.compute(graph, [*files, *joined], "Identifying")[: len(files)]
+        done = {name.partition(".")[0]: name for name in staged}
+        writers = {n: functools.partial(_write, form, output.stage, x) for n, x in enumerate(names) if x not in done}
+        tasks = iter(search.tasks(graph, writers))
+        files = [graph.share(done[name]) if name in done else next(tasks) for name in names]
+        whole = [graph.add(form.join, output.stage, job, files)] if form.csv else []
+        files = runner.compute(graph, [*files, *whole], "Identifying")[: len(files)]
         totals = np.array([file.split(".")[1:] for file in files], np.int64).sum(axis=0)
-        summary["decisions"] = dict(zip(DECISIONS, totals.tolist(), strict=True))
+        summary = summary | {"decisions": dict(zip(DECISIONS, totals.tolist(), strict=True))}
         form.publish(output, job, files, **summary)
     return summary
+
+
+def _distances(probes: Probes, found: Found) -> FloatArray:
+    return found.candidates.distances.reshape(len(probes.names), -1)[probes.are_faces]
+
+
+def strangers_curve(strangers: Faces, gallery: Snapshot, prober: Prober, runner: Runner) -> Curve | None:
+    """How close these people, who are known not to be enrolled, come to the gallery's faces."""
+    graph, search = Graph(strangers.layer), Search(strangers, gallery, prober, NEIGHBOURS)
+    tasks = search.tasks(graph, dict.fromkeys(range(len(strangers.parts)), _distances))
+    neighbours = np.concatenate(runner.compute(graph, tasks, "Calibrating"))
+    return Curve.of_neighbours(neighbours, len(gallery), duplicates=False) if len(neighbours) else None

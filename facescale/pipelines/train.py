@@ -1,23 +1,27 @@
-"""Train a model: eigenfaces, then the best pixels and the matrix B."""
+"""Train a model: eigenfaces, then the best pixels, the matrix B and the calibration."""
 
+import functools
 from dataclasses import asdict, dataclass, replace
 
-import numpy as np
-
 from facescale.errors import InputError
-from facescale.kernels import interpolation
-from facescale.kernels.arrays import BoolArray, IndexArray
-from facescale.kernels.eigenfaces import Eigenfaces
+from facescale.kernels.appearance import Appearance
+from facescale.kernels.arrays import BoolArray, IndexArray, Size
+from facescale.kernels.eigenfaces import Eigenfaces, Fold
 from facescale.kernels.encoding import Encoder
+from facescale.kernels.masking import View, coefficient_map
+from facescale.pipelines import validation
 from facescale.pipelines.census import Census
 from facescale.pipelines.eigenfaces import eigenfaces
-from facescale.runtime.graph import Graph, one_blas_thread
+from facescale.pipelines.pixels import best_pixels
+from facescale.pipelines.sampling import people_of, sampled
+from facescale.runtime.graph import Graph
 from facescale.runtime.runner import Runner
 from facescale.sources.faces import Faces
-from facescale.store.model import ModelData
+from facescale.store.model import ModelData, distance_of
+from facescale.store.record import Record
 
-_COMPONENTS = 80
 _RANK = 400  # eigenfaces beyond the components describe what the pixels must not be misled by
+MOST_PIXELS = 4096
 
 
 @dataclass(frozen=True)
@@ -30,38 +34,70 @@ class Training:
     metric: str
     mirror: bool
 
+    @property
+    def tuned(self) -> bool:
+        return self.method == "tuned"
 
-def train(faces: Faces, options: Training, runner: Runner) -> ModelData:
-    width, height = faces.size
-    allowed = np.ones((height, width), bool)
-    _check(faces, options, min(len(faces) * (1 + options.mirror) - 1, width * height))
-    wanted = options.components or _COMPONENTS
-    rank = wanted if options.method == "pca" else max(_RANK, 2 * (options.pixels or 2 * wanted))
-    found = eigenfaces(faces, options.mirror, rank, wanted, runner)
-    _check(faces, options, len(found.variances))
-    components = min(wanted, len(found.variances), options.pixels or wanted)
-    count = width * height if options.method == "pca" else options.pixels or min(2 * components, width * height)
+
+def usual_components(method: str) -> int:
+    return 128 if method == "tuned" else 80
+
+
+def usual_pixels(method: str, components: int, allowed: int) -> int:
+    return allowed if method == "pca" else min((3 if method == "tuned" else 2) * components, allowed, MOST_PIXELS)
+
+
+def train(
+    faces: Faces, options: Training, allowed: BoolArray, reused: IndexArray | None, runner: Runner
+) -> tuple[ModelData, Record]:
+    """The model, and a census of its faces. It keeps no label, since galleries copy it and must forget people."""
+    room, fold = int(allowed.sum()), Fold(faces.size, options.mirror)
+    _check(faces, options, min(len(faces) * fold.copies - 1, allowed.size), room)
+    wanted = options.components or usual_components(options.method)
+    rank = max(_RANK, 2 * (wanted if options.tuned else options.pixels or 2 * wanted))
+    found = eigenfaces(faces, options.mirror, wanted if options.method == "pca" else rank, wanted, runner)
+    _check(faces, options, len(found.variances), room)
+    components = min(wanted, len(found.variances), options.pixels or room)
+    count = options.pixels or usual_pixels(options.method, components, room)
     options = replace(options, components=components, pixels=count)
-    pixels = np.arange(count) if count == allowed.size else _best_pixels(found, options, allowed, runner)
-    with one_blas_thread():
-        matrix = interpolation.least_squares_map(found.vectors[:components], pixels)
-    if options.metric == "mahalanobis":
-        matrix /= np.sqrt(found.variances[:components, None])
-    encoder = Encoder.rounding(matrix, pixels, found.mean[pixels])
-    census = Census.of(faces.names()).summary()
-    return ModelData.of(
+
+    graph, names = Graph(faces.layer), faces.names()
+    people, shared = people_of(names), graph.share(found)
+    if reused is None:
+        pixels = best_pixels(graph, shared, options.tuned, components, count, allowed, options.restarts, options.seed)
+    else:
+        pixels = graph.share(reused)
+    folds = sampled(graph, faces, people)
+    if options.tuned and options.metric == "cosine":
+        metric = validation.learned_metric(graph, fold, components, pixels, folds, people.max() + 1 < len(people))
+    else:
+        fit = functools.update_wrapper(functools.partial(_coefficients, options, faces.size), _coefficients)
+        metric = validation.eigenface_metric(graph, fit, distance_of(options.metric), fold, shared, pixels, folds)
+    screen = graph.add(validation.screen, fold, shared, components, pixels, folds)
+    learned, screen = runner.compute(graph, [metric, screen], "Choosing pixels and metric", "steps")
+
+    census = Census.of(names).summary()
+    fields = {"faces": len(faces), "people": census["people"], "inputs": faces.fingerprint, "geometry": faces.geometry}
+    model = ModelData.of(
         found,
-        encoder,
-        faces.size,
-        asdict(options),
-        faces=len(faces),
-        **census,
-        inputs=faces.fingerprint,
-        geometry=faces.geometry,
+        View(learned.encoder, screen),
+        allowed,
+        learned.curve,
+        learned.appearance and (learned.appearance, learned.centres),
+        options=asdict(options),
+        settings=learned.settings,
+        **fields,
     )
+    return model, census
 
 
-def _check(faces: Faces, options: Training, rank: int) -> None:
+def _coefficients(options: Training, size: Size, found: Eigenfaces, pixels: IndexArray) -> Encoder:
+    appearance = Appearance.of(found, size) if options.tuned else None
+    matrix = coefficient_map(options.method, options.metric, found, options.components or 0, pixels, appearance)
+    return Encoder.rounding(matrix, pixels, found.mean[pixels])
+
+
+def _check(faces: Faces, options: Training, rank: int, room: int) -> None:
     if rank < 1 or len(faces) < 2:
         raise InputError(f"Training needs at least two different faces, which {faces} does not have.")
     if options.components and options.components > rank:
@@ -69,30 +105,10 @@ def _check(faces: Faces, options: Training, rank: int) -> None:
             f"--components is {options.components:,}, but the {len(faces):,} faces of {faces} allow at most "
             f"{rank:,}. Ask for fewer components, or train on more faces."
         )
-    area = faces.size[0] * faces.size[1]
     if options.pixels and options.method == "pca":
-        raise InputError("--method pca reads every pixel. Leave out --pixels.")
-    if options.pixels and not (options.components or 1) <= options.pixels <= area:
+        raise InputError("--method pca reads every pixel. Leave out --pixels and --pixels-from.")
+    if not (options.components or 1) <= (options.pixels or room) <= room:
         raise InputError(
-            f"--pixels is {options.pixels:,}. It must be at least --components, and at most the grid's {area:,}."
+            f"The model would read {options.pixels or room:,} pixels. --pixels must be at least --components, "
+            f"and at most the {room:,} that the grid and --allowed leave."
         )
-
-
-def _start(found: Eigenfaces, count: int, allowed: BoolArray) -> IndexArray:
-    return interpolation.empirical_pixels(found.vectors, count, allowed.ravel())
-
-
-def _best(found: Eigenfaces, components: int, results: list[IndexArray]) -> IndexArray:
-    return min(results, key=lambda pixels: interpolation.coefficient_error(found, components, pixels))
-
-
-def _best_pixels(found: Eigenfaces, options: Training, allowed: BoolArray, runner: Runner) -> IndexArray:
-    graph = Graph()
-    shared = graph.share(found)
-    start = graph.add(_start, shared, options.pixels, allowed)
-    restarts = [
-        graph.add(interpolation.restart, shared, options.components, start, allowed, options.seed, index, work=1)
-        for index in range(options.restarts)
-    ]
-    best = graph.add(_best, shared, options.components, restarts)
-    return runner.compute(graph, [best], "Choosing pixels", "restarts")[0]  # type: ignore[no-any-return]

@@ -20,15 +20,11 @@ def verify_faces(faces: Faces, runner: Runner) -> None:
     runner.compute(graph, [graph.add(_read_part, part.reader, work=part.count) for part in faces.parts], "Verifying")
 
 
-def _read_segment(segment: Segment) -> None:
-    segment.vectors()
-    segment.names()
-
-
 def verify_gallery(gallery: Snapshot, runner: Runner) -> None:
-    gallery.model().loaded()
+    if model := gallery.model():
+        model.loaded()
     graph = Graph()
-    runner.compute(graph, [graph.add(_read_segment, one, work=len(one)) for one in gallery.segments], "Verifying")
+    runner.compute(graph, [graph.add(Segment.verify, one, work=len(one)) for one in gallery.segments], "Verifying")
 
 
 def check_members(location: Location, record: Record) -> None:

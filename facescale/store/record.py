@@ -19,12 +19,13 @@ RECORD_FILES = {
     "gallery": ZARR_ROOT,
     "prior": ZARR_ROOT,
     "matches": "_facescale.json",  # pandas and Dask pass over names that begin with `_`
+    "pairs": "_facescale.json",
     "images": ".facescale.json",
 }
-MARKERS = {"matches": "0-UNFINISHED.parquet", "images": "0-UNFINISHED.png"}
+MARKERS = {"matches": "0-UNFINISHED.parquet", "pairs": "0-UNFINISHED.parquet", "images": "0-UNFINISHED.png"}
 """Invalid files that stop other programs from reading an output while it is put in place."""
 
-_NOUNS = {"matches": "a table of matches", "images": "a folder of exported images"}
+_NOUNS = {"matches": "a table of matches", "pairs": "a table of duplicates", "images": "a folder of exported images"}
 
 
 def noun(kind: str) -> str:

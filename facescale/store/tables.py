@@ -26,6 +26,9 @@ MATCHES = pa.schema(
         ("decision", pa.string()),
     ]
 )
+PAIRS = pa.schema(
+    [*((name, pa.string()) for name in ("label_a", "label_b", "id_a", "id_b")), MATCHES.field("distance")]
+)
 DECISIONS = ("match", "unknown", "not_a_face", "uncalibrated")
 
 # A spreadsheet runs a cell that begins with one of these. An apostrophe in front keeps it text, and text
@@ -73,6 +76,14 @@ class TableFormat:
             for part in parts:
                 with (stage / part).open() as rows:
                     shutil.copyfileobj(rows, joined, 1 << 24)
+
+    def write_whole(self, output: Output, job: str, table: Any, **fields: Any) -> None:
+        """Publish a table that is in memory."""
+        with output.staging():
+            self.write_part(output.stage / f"{job}.part", table)
+            if self.csv:
+                self.join(output.stage, job, [f"{job}.part"])
+            self.publish(output, job, [f"{job}.part"], **fields)
 
     def publish(self, output: Output, job: str, parts: Sequence[str], **fields: Any) -> None:
         """For CSV, the parts have been joined under the name `job`."""

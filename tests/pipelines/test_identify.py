@@ -102,7 +102,7 @@ def test_b_reaches_each_worker_once(job, scheduler, tmp_path):
         from facescale.kernels.encoding import Encoder
 
         def arrive(encoder, state):
-            Encoder.arrivals += 1
+            Encoder.arrivals += len(state["scales"]) == 12  # B, and not the test for non-faces
             encoder.__dict__.update(state)
 
         Encoder.arrivals, Encoder.__setstate__ = 0, arrive
@@ -155,7 +155,7 @@ def test_search_gives_rows_of_the_gallery_and_never_padding(job):
     assert rows.tolist() == brute_force(all_distances(vectors, gallery.vectors, "l2"), gallery.labels, 1000)
     assert distances.shape == (len(vectors), 25)
     vectors[70, 3] = np.nan
-    with pytest.raises(fs.InputError, match="Vector 70 holds NaN"):
+    with pytest.raises(fs.InputError, match="row 70: it holds NaN"):
         gallery.search(vectors)
     with pytest.raises(fs.InputError, match="12 numbers each"):
         gallery.search(vectors[:, :5])

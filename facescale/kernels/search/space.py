@@ -47,6 +47,19 @@ class Vectors:
         return self.values * self.factors[:, None]
 
 
+def all_distances(distance: Distance, left: FloatArray, right: FloatArray) -> FloatArray:
+    """Every pair's distance, well enough for statistics. Gives (left, right)."""
+    if distance == "l1":
+        from scipy.spatial.distance import cdist
+
+        return cdist(left, right, "cityblock")
+    left, right = (Vectors.under(distance, values).weighted() for values in (left, right))
+    if distance == "cosine":
+        return np.maximum(1 - left @ right.T, 0)
+    squares = np.square(left).sum(axis=1)[:, None] + np.square(right).sum(axis=1) - 2 * left @ right.T
+    return np.sqrt(np.maximum(squares, 0))
+
+
 @dataclass(frozen=True, eq=False)
 class Space:
     """Enrolled vectors and their people.

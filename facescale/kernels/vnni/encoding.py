@@ -15,7 +15,7 @@ _FACES = 2 * LANES  # looked up at a time
 
 def encode(
     values: GreyArray,
-    table: NDArray[np.int16],
+    tables: NDArray[np.int16],
     weights: NDArray[np.int16],
     offsets: NDArray[np.int32],
     scales: NDArray[np.float32],
@@ -26,18 +26,19 @@ def encode(
     # Fresh or writable arrays keep Numba to one compiled signature.
     values = np.require(padded(values, 1, _FACES) if faces < _FACES else values, requirements=["C", "W"])
     out = aligned((values.shape[1], len(panels) * LANES), np.float32)
-    _encode(values, table.copy(), panels, terms, aligned((panels.shape[1], _FACES), np.int32), out)
+    _encode(values, tables.T.copy(), panels, terms, aligned((panels.shape[1], _FACES), np.int32), out)
     return np.ascontiguousarray(out[:faces, : len(weights)])
 
 
 @compiled(fastmath=False)
-def _encode(values: Any, table: Any, panels: Any, terms: Any, pairs: Any, out: Any) -> None:
+def _encode(values: Any, tables: Any, panels: Any, terms: Any, pairs: Any, out: Any) -> None:
     pixels, faces = values.shape
     for start in range(0, faces, _FACES):
         face = min(start, faces - _FACES)  # the last run overlaps the one before
         for step in range(len(pairs)):
-            # With an odd number of pixels, the last one is paired with itself at a weight of zero.
-            pair_up(values, 2 * step, min(2 * step + 1, pixels - 1), face, table, pairs, step)
+            # With one table and an odd number of pixels, the last is paired with itself at a weight of zero.
+            low, high = (step, step) if len(tables) == 2 else (2 * step, min(2 * step + 1, pixels - 1))
+            pair_up(values, low, high, face, tables, pairs, step)
         for panel in range(len(panels)):
             for first in range(0, _FACES, LANES):
                 encode_tile(pairs, first, panels, panel, terms, out, face + first)

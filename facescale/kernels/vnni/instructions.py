@@ -98,14 +98,14 @@ def _emitting(result: Any, arguments: tuple[Any, ...], emit: Callable[..., Any])
 
 
 @intrinsic
-def pair_up(_: Any, values: Any, low: Any, high: Any, face: Any, table: Any, pairs: Any, step: Any) -> Any:
-    """Look up two rows of `values` for 32 faces in `table`, and join each face's two int16 in `pairs[step]`."""
+def pair_up(_: Any, values: Any, low: Any, high: Any, face: Any, tables: Any, pairs: Any, step: Any) -> Any:
+    """For 32 faces, look up row `low` in the first table and row `high` in the last, into `pairs[step]`."""
 
-    def emit(e: _Emitter, values: Any, low: Any, high: Any, face: Any, table: Any, pairs: Any, step: Any) -> None:
+    def emit(e: _Emitter, values: Any, low: Any, high: Any, face: Any, tables: Any, pairs: Any, step: Any) -> None:
         shorts, b = ir.VectorType(ir.IntType(16), 32), e.builder
-        eighths = [table.load(shorts, 32 * eighth) for eighth in range(8)]
 
-        def looked_up(row: Any) -> Any:
+        def looked_up(row: Any, table: Any) -> Any:
+            eighths = [tables.load(shorts, table, 32 * eighth) for eighth in range(8)]
             levels = b.zext(values.load(ir.VectorType(ir.IntType(8), 32), row, face), shorts)
             name = "llvm.x86.avx512.vpermi2var.hi.512"  # picks from 64 entries by a level's low six bits
             result = e.call(name, shorts, eighths[0], levels, eighths[1])
@@ -115,9 +115,10 @@ def pair_up(_: Any, values: Any, low: Any, high: Any, face: Any, table: Any, pai
             return result
 
         order = ir.VectorType(_I32, 64)([lane // 2 + 32 * (lane % 2) for lane in range(64)])
-        pairs.store(b.shuffle_vector(looked_up(low), looked_up(high), order), step, 0)
+        halves = looked_up(low, 0), looked_up(high, e.plus(tables.shape[0], -1))
+        pairs.store(b.shuffle_vector(*halves, order), step, 0)
 
-    return _emitting(types.void, (values, low, high, face, table, pairs, step), emit)
+    return _emitting(types.void, (values, low, high, face, tables, pairs, step), emit)
 
 
 @intrinsic
