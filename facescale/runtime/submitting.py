@@ -4,13 +4,15 @@ import asyncio
 import concurrent.futures
 import contextlib
 import time
+import uuid
 from collections import defaultdict
 from collections.abc import Callable
 from typing import Any
 
 import dask.config
 from dask.task_spec import TaskRef
-from distributed import Client, KilledWorker, as_completed
+from dask.tokenize import normalize_token
+from distributed import Client, KilledWorker
 from distributed.comm import CommClosedError
 
 from facescale.errors import FacescaleError
@@ -18,7 +20,14 @@ from facescale.runtime.checks import no_worker, worker_wait
 from facescale.runtime.graph import Graph
 
 _MORE_LIVES = 6  # Dask gives a task up once four workers have died with it, though pre-emption is not its fault
-_LONGEST_PAUSE = 0.25  # seconds between fetching batches of results
+_SHORTEST_PAUSE, _LONGEST_PAUSE = 0.002, 0.25  # seconds between fetching batches of results
+
+
+class _Tasks(dict[Any, Any]):
+    """Dask names a graph by pickling and hashing each task, which takes ten times as long as sending them."""
+
+
+normalize_token.register(_Tasks, lambda tasks: uuid.uuid4().hex)
 
 
 def on_cluster(client: Client, graph: Graph, keys: list[Any], advance: Callable[[int], None]) -> list[Any]:
@@ -26,7 +35,7 @@ def on_cluster(client: Client, graph: Graph, keys: list[Any], advance: Callable[
     for key, amount in graph.work.items():
         work[key if key in wanted else graph.add(_ticked, TaskRef(key)).key] = amount
     with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 TB"}):
-        futures = dict(zip(work, client.get(graph.tasks, list(work), sync=False), strict=True))
+        futures = dict(zip(work, client.get(_Tasks(graph.tasks), list(work), sync=False), strict=True))
     collect = _collect(client, futures, lambda key: advance(work[key]))
     collecting = asyncio.run_coroutine_threadsafe(collect, client.loop.asyncio_loop)  # type: ignore[union-attr]
     try:
@@ -64,13 +73,14 @@ async def _collect(client: Client, futures: dict[Any, Any], done: Callable[[Any]
     """Each result is fetched and let go as soon as it is ready, or else a lost worker's work would all be redone."""
     results, start = {}, time.monotonic()
     deaths: dict[Any, set[str]] = defaultdict(set)
-    finished = as_completed(futures.values(), loop=client.loop)
-    async for first in finished:
-        batch = [first, *finished.next_batch(block=False)]
+    while futures:
+        # Looking now and then takes far less memory than `as_completed`, which keeps coroutines for each future.
+        await asyncio.sleep(min(_LONGEST_PAUSE, _SHORTEST_PAUSE + (time.monotonic() - start) / 50))
+        batch = [future for future in futures.values() if future.status not in ("pending", "lost")]
         try:
             if failed := next((future for future in batch if future.status in ("error", "cancelled")), None):
                 await failed
-            values = await client.gather(batch, asynchronous=True)
+            values = await client.gather(batch, asynchronous=True) if batch else []
         except KilledWorker as error:
             deaths[error.task].add(error.last_worker.address)
             if len(deaths[error.task]) > _MORE_LIVES:
@@ -82,7 +92,6 @@ async def _collect(client: Client, futures: dict[Any, Any], done: Callable[[Any]
             scheduler: Any = client.scheduler
             await scheduler.retry(keys=[future.key for future in batch if future.status == "error"])
             await asyncio.sleep(_LONGEST_PAUSE)  # for the scheduler's word that they are pending again
-            finished.update(batch)
             continue
         except (concurrent.futures.CancelledError, CommClosedError) as error:
             raise _lost() from error
@@ -90,6 +99,4 @@ async def _collect(client: Client, futures: dict[Any, Any], done: Callable[[Any]
             results[future.key] = value
             futures.pop(future.key).release()
             done(future.key)
-        if futures:
-            await asyncio.sleep(min(_LONGEST_PAUSE, (time.monotonic() - start) / 100))
     return results
