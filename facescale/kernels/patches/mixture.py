@@ -15,7 +15,7 @@ from facescale.kernels.recovery import recovery_map, remaining_variance
 
 _ROUNDING = 1 / 12  # the variance of rounding to whole grey levels
 _JUDGED = 28  # combinations of measurements that weigh the classes
-_FEWEST, _MOST = 40, 128  # combinations that an estimate is made from
+_FEWEST, _MOST = 40, 96  # combinations that an estimate is made from
 _SOFTNESS = 1.5  # classes are surer of themselves than they should be
 _LEAST = 0.1  # of the best class's weight; a class with less is left out
 
