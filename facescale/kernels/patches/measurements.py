@@ -116,7 +116,8 @@ def guesses(name: str | None, size: Size, small: Size) -> list[Guess]:
     """For faces of unknown noise. Those said to be block averages may also have met another filter."""
     noisy = [Guess(0.0), Guess(4.0), Guess(9.0, doubt=0.6)]
     others = ("lanczos", "point") if name == "block" else ()
-    return noisy + [Guess(0.0, Measurement.named(other, size, small), 0.3) for other in others]
+    doubt = max(0.3, 1.2 * small[0] / size[0])  # at small factors, a wrong filter is likelier and costs more
+    return noisy + [Guess(0.0, Measurement.named(other, size, small), doubt) for other in others]
 
 
 def slopes(patterns: FloatArray, window: IndexArray) -> FloatArray:

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 _WITNESSES = 8  # places that judge how a face was measured
 _NEAR, _FAR = 5, 16  # between these distances from a visible pixel, the whole face takes over from the patches
+_FADING = 8  # pixels
 _TILE = 512  # faces at a time, which stay in the cache
 
 Shares = tuple[list[Place], FloatArray]
@@ -43,7 +44,9 @@ def for_filling(layout: Layout, visible: BoolArray) -> Shares:
             places.append(place._replace(weights=place.weights * missing[place.pixels] / distance.clip(1) ** 4))
             total[place.pixels] += places[-1].weights
     far = ((distance_transform_edt(~visible).ravel() - _NEAR) / (_FAR - _NEAR)).clip(0, 1)
-    far[missing & (total == 0)] = 1
+    if (unseen := missing & (total == 0)).any():  # patches fade out before their reach ends, or that would be a seam
+        fading = 1 - distance_transform_edt(~unseen.reshape(visible.shape)).ravel() / _FADING
+        far = np.maximum(far, fading * missing)
     scale = (1 - far) / np.where(total > 0, total, 1)
     places = [place._replace(weights=place.weights * scale[place.pixels]) for place in places]
     return [place for place in places if place.weights.any()], far
