@@ -1,8 +1,10 @@
 """Identify on a real scheduler and workers, each a process of its own.
 
-python -m benchmarks.cluster FOLDER scaling [--blocks N] [--enrolled N] [--runs N]   two one-thread workers beside one
-python -m benchmarks.cluster FOLDER scheduler [--blocks N]                           the processor time that each task costs
-python -m benchmarks.cluster FOLDER billion                                          the start of a job of a billion probes
+python -m benchmarks.cluster FOLDER BENCHMARK [--blocks N] [--enrolled N]
+
+scaling     two one-thread workers beside one; it also takes --runs N
+scheduler   the processor time that each task costs
+billion     the start of a job of a billion probes
 
 A stack here is one block of drawn faces under many names, so that any number of probes fits on a disk.
 """
@@ -91,7 +93,7 @@ def busy(process):
     return sum(psutil.Process(process.pid).cpu_times()[:2])
 
 
-def scaling(folder, blocks=64, enrolled=100_000, runs=3):
+def scaling(folder, blocks=64, enrolled=100_000, runs=2):
     paths = make_inputs(folder, blocks, BLOCK, enrolled)
     outs, used = {2: folder / "two", 1: folder / "one"}, {}
 
