@@ -109,7 +109,7 @@ class Masker:
         points = np.stack(np.divmod(screen.encoder.pixels, size[0]))
         pixels = np.sort(nearest_free(points, free.reshape(self.allowed.shape)))
         fitted = Screen.fitted(self._draws[pixels], pixels, size)
-        return fitted.refusing(screen.limits[1] - _DOUBT, screen.limits[2] / 4)
+        return fitted.refusing(screen.limits * [1, 1, 0.25] - [_DOUBT, _DOUBT, 0])
 
     @functools.cached_property
     def _draws(self) -> GreyArray:

@@ -25,7 +25,7 @@ from facescale.runtime.graph import Graph, Ref
 
 _TRIED = 200  # faces of a fold
 _RANK = 256  # of the class that recovers hidden pixels
-_REFUSED = 0.005  # of held-out faces, as not faces
+_REFUSED = (0.015, 0.005, 0.005)  # the share of held-out faces that each of the screen's scores may refuse
 
 
 class Trial(NamedTuple):
@@ -158,6 +158,6 @@ def screen(fold: Fold, found: Eigenfaces, components: int, read: IndexArray, fol
         Screen.fitted(np.hstack(values[:held] + values[held + 1 :]), pixels, size).scores(values[held])
         for held in range(len(folds))
     ]
-    ratio, contrast = np.quantile(np.hstack(scores), _REFUSED, axis=1)
+    least = np.quantile(np.hstack(scores), _REFUSED, axis=1).diagonal()
     # An image is refused only if it is likelier among other images, or has a fifth of the dullest faces' contrast.
-    return Screen.fitted(np.hstack(values), pixels, size).refusing(min(ratio, 0), contrast / 25)
+    return Screen.fitted(np.hstack(values), pixels, size).refusing(np.r_[np.minimum(least[:2], 0), least[2] / 25])

@@ -40,7 +40,7 @@ DIMENSIONS = {
     "screen_offsets": ("coordinate",),
     "screen_scales": ("coordinate",),
     "screen_forms": ("coordinate", "form"),
-    "screen_limits": ("limit",),
+    "screen_terms": ("score", "term"),
     # With a learned metric:
     "class_scale": ("level",),
     "class_mean": ("y", "x"),
@@ -82,7 +82,7 @@ class ModelData:
             arrays["curve"] = np.array(curve)
         if screen:
             arrays |= {f"screen_{name}": getattr(screen.encoder, name) for name in _ENCODER}
-            arrays |= {"screen_forms": screen.forms, "screen_limits": screen.limits}
+            arrays |= {"screen_forms": screen.forms, "screen_terms": screen.terms}
         if learned:
             appearance, centres = learned
             arrays |= {"class_scale": appearance.scale, "class_mean": appearance.mean.reshape(grid)}
@@ -125,8 +125,8 @@ class ModelData:
     def view(self) -> View:
         if "screen_forms" not in self.arrays:
             return View(self.encoder, None)
-        forms, limits = self.arrays["screen_forms"], self.arrays["screen_limits"]
-        return View(self.encoder, Screen(self._encoder("screen_"), forms, limits))
+        forms, terms = self.arrays["screen_forms"], self.arrays["screen_terms"]
+        return View(self.encoder, Screen(self._encoder("screen_"), forms, terms))
 
     def curve(self) -> Curve | None:
         """How close held-out strangers came."""
