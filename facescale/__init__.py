@@ -10,6 +10,7 @@ from facescale.errors import DamagedError, ExistsError, FacescaleError, InputErr
 from facescale.version import __version__
 
 if TYPE_CHECKING:
+    from facescale.api import plot as plot
     from facescale.api.demo import demo as demo
     from facescale.api.evaluate import Evaluation as Evaluation
     from facescale.api.evaluate import evaluate as evaluate
@@ -55,10 +56,12 @@ _MODULES = {
 _HOMES = {name: module for module, names in _MODULES.items() for name in names}
 
 __all__ = ["DamagedError", "ExistsError", "FacescaleError", "InputError", "MissingError", "__version__"]
-__all__ += list(_HOMES)
+__all__ += ["plot", *_HOMES]
 
 
 def __getattr__(name: str) -> Any:
+    if name == "plot":
+        return importlib.import_module("facescale.api.plot")
     if name not in _HOMES:
         raise AttributeError(f"module 'facescale' has no attribute {name!r}")
     return getattr(importlib.import_module(f"facescale.api.{_HOMES[name]}"), name)

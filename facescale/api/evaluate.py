@@ -1,24 +1,33 @@
 """Score matches, and split a set of faces so that the scores are fair."""
 
 import os
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 
 from facescale.api import checking as checked
 from facescale.api.faces import open_faces
-from facescale.api.reading import ReadOptions
+from facescale.api.reading import ReadOptions, opened
 from facescale.api.running import Options, running
 from facescale.errors import InputError
 from facescale.kernels.arrays import Size
 from facescale.kernels.scores import RIGHT, STRANGER, WRONG, operating_points, share
 from facescale.pipelines.evaluate import Tally, tally
-from facescale.store.location import Location
+from facescale.pipelines.pictures import pictures
+from facescale.report import page
+from facescale.report.markup import Html
+from facescale.runtime.runner import Runner
+from facescale.store.checks import checksum, fingerprint
+from facescale.store.location import Location, Where
+from facescale.store.output import Output
 from facescale.store.record import Record, find_record
 from facescale.store.tables import DECISIONS
 
 if TYPE_CHECKING:
     import xarray
+
+_SHOWN = (112, 128)  # the grid of a face in a report
 
 
 class Evaluation(dict[str, Any]):
@@ -52,30 +61,71 @@ class Evaluation(dict[str, Any]):
         )
         self.tally = counted
 
+    def _repr_html_(self) -> str:
+        return page.summary(self, self.tally.histogram)
+
     def __repr__(self) -> str:
         scores = [f"{name} {self[name]['rate']:.1%}" for name in ("rank1", "dir", "fpir") if self[name]["total"]]
         own = [f"{self['self_matches']:,} matched with themselves"] if self["self_matches"] else []
         return f"<facescale.Evaluation of {self['probes']:,} probes: {', '.join(scores + own)}>"
 
 
-def evaluate(matches: Any, **options: Unpack[Options]) -> Evaluation:
+def evaluate(
+    matches: Any, *, report: Where | None = None, faces: Any = None, overwrite: bool = False, **options: Unpack[Options]
+) -> Evaluation:
     """Score matches against their probes' labels: the CMC curve, and DIR against FPIR.
 
-    `matches` is a path, or a pandas or Dask DataFrame, and need not fit in memory.
+    `matches` is a path, or a pandas or Dask DataFrame, and need not fit in memory. `report` is an HTML file to
+    write. It shows the worst cases' faces only if `faces` gives their source, or a list of sources.
 
     >>> fs.evaluate(fs.identify("probes", "staff.zarr"))["rank1"]["rate"] > 0.5
     True
     """
     location = Location.of(matches) if isinstance(matches, str | os.PathLike) else None
+    sources = [] if faces is None else faces if isinstance(faces, list | tuple) else [faces]
+    if sources and report is None:
+        raise InputError("--faces are shown in the report. Give --report too, or leave them out.")
     with running(options) as runner:
+        output = None if report is None else Output(Location.of(report), "report", overwrite, _is_report)
+        if output:
+            output.claim(None, [location])
         counted = tally(location or matches, runner)
-    if not counted.counts["enrolled"] + counted.counts["strangers"]:
-        raise InputError(
-            f"No probe of {location or 'the matches'} has a label, so nothing can be scored. "
-            "Identify faces that have labels; see --labels."
-        )
-    record: Record = (find_record(location) if location and location.is_folder() else None) or {}
-    return Evaluation(counted, record.get("similarity") is not None)
+        if not counted.counts["enrolled"] + counted.counts["strangers"]:
+            raise InputError(
+                f"No probe of {location or 'the matches'} has a label, so nothing can be scored. "
+                "Identify faces that have labels; see --labels."
+            )
+        record: Record = (find_record(location) if location and location.is_folder() else None) or {}
+        scores = Evaluation(counted, record.get("similarity") is not None)
+        if output:
+            title = f"Evaluation of {location.name}" if location else "Evaluation"
+            data = page.page(title, *report_sections(scores, sources, options, runner))
+            with output.staging():
+                output.publish(fingerprint(checksum(data)), {}, {"": data})
+            scores["report"] = str(output.target)
+    return scores
+
+
+def _is_report(file: Location) -> bool:
+    with file.open() as stream:
+        return stream.read(len(page.OPENING)) == page.OPENING
+
+
+def faces_of(sources: Sequence[Any], rows: list[Record], probes: int, options: Any, runner: Runner) -> page.Pictures:
+    """The probes and the enrolled faces that these rows of matches name."""
+    found = pictures([opened(source, _SHOWN, options, runner) for source in sources], rows, probes, runner)
+    if rows and not found:
+        raise InputError(f"The faces given hold none of the matches' ids, such as {rows[0]['probe']}. Check --faces.")
+    return found
+
+
+def report_sections(scores: Evaluation, sources: Sequence[Any], options: Any, runner: Runner) -> list[Html]:
+    sections, worst = [page.summary(scores, scores.tally.histogram)], scores.tally.worst
+    if sources:
+        found = faces_of(sources, worst[WRONG] + worst[STRANGER], scores["probes"], options, runner)
+        sections += page.worst("Enrolled people who came closest to someone else", worst[WRONG], found)
+        sections += page.worst("Strangers who came closest to someone", worst[STRANGER], found)
+    return sections
 
 
 def split(

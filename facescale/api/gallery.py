@@ -15,6 +15,7 @@ from facescale.kernels.arrays import FloatArray, IndexArray
 from facescale.pipelines import enroll as pipeline
 from facescale.pipelines.calibrate import threshold_for
 from facescale.pipelines.lookup import Lookup
+from facescale.report.markup import card
 from facescale.store.gallery import Snapshot, existing
 from facescale.store.location import Location, Where
 from facescale.store.output import check_apart
@@ -102,6 +103,12 @@ class Gallery:
             "model": model and {key: value for key, value in model.items() if key != "path"},
             **(self._change or {}),
         }
+
+    def _repr_html_(self) -> str:
+        summary = self.summary()
+        fields = {key: summary[key] for key in ("path", "faces", "people", "components", "metric", "embedder")}
+        fields |= {key: summary[key] and f"{summary[key]:.4g}" for key in ("threshold", "similarity")}
+        return card("facescale.Gallery", fields | {"model": self.model and repr(self.model)})
 
     def __repr__(self) -> str:
         return f"<facescale.Gallery {self._snapshot.location}: {len(self):,} faces of {self.people:,} people>"

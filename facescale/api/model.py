@@ -13,6 +13,8 @@ from facescale.kernels.arrays import FloatArray, IndexArray, Size
 from facescale.pipelines.encode import encode_any
 from facescale.pipelines.train import MOST_PIXELS, Training
 from facescale.pipelines.train import train as train_graph
+from facescale.report import sheets
+from facescale.report.markup import card, picture
 from facescale.sources.images import parse_size, shown
 from facescale.sources.masks import open_mask
 from facescale.store.checks import checksum, fingerprint
@@ -96,6 +98,15 @@ class Model:
     def summary(self) -> Record:
         """What `facescale inspect` shows."""
         return described(self._location, self._data.record) | self._report
+
+    def _repr_html_(self) -> str:
+        record, found = self._data.record, self.eigenfaces[:5]
+        fields = {"method": self.method, "metric": self.metric, "grid": shown(self.size), "components": self.components}
+        fields |= {"pixels read": len(self.pixels), "training faces": record["faces"], "path": self._location}
+        strip = sheets.sheet([sheets.marked(self.mean, self.pixels), *map(sheets.stretched, found)], 1 + len(found))
+        return card(
+            "facescale.Model", fields, picture(strip, "The pixels on the mean face, and the first eigenfaces", 2)
+        )
 
     def __repr__(self) -> str:
         return (

@@ -9,6 +9,7 @@ from facescale.api.running import Options, running
 from facescale.errors import InputError
 from facescale.kernels.arrays import Size
 from facescale.pipelines import prior as pipeline
+from facescale.report.markup import card
 from facescale.sources.images import parse_size, shown
 from facescale.store.location import Location, Where
 from facescale.store.output import Output
@@ -48,6 +49,12 @@ class Prior:
     def summary(self) -> Record:
         """What `facescale inspect` shows."""
         return described(self._data.location, self._data.record) | self._report
+
+    def _repr_html_(self) -> str:
+        fields = {"method": self.method, "grid": shown(self.size), "patches": len(self._data.patches)}
+        return card(
+            "facescale.Prior", fields | {"training faces": self._data.record["faces"], "path": self._data.location}
+        )
 
     def __repr__(self) -> str:
         return f"<facescale.Prior {self.method}: {len(self._data.patches):,} patches of {shown(self.size)}>"

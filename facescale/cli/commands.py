@@ -21,7 +21,7 @@ def demo(
     """Run the whole job on synthetic faces, offline.
 
     Args:
-        folder: A new folder to keep the files in. Without it, nothing is kept.
+        folder: A new folder to keep the files in. The default is a temporary one.
     """
     call("demo", locals(), result=reports.demonstrated)
 

@@ -93,6 +93,9 @@ def evaluate(
     matches: str,
     /,
     *,
+    report: str | None = None,
+    faces: list[str] | None = None,
+    overwrite: Overwrite = False,
     read: Read = READ,
     run: Run = RUN,
 ) -> None:
@@ -100,6 +103,9 @@ def evaluate(
 
     Args:
         matches: What identify wrote.
+        report: An HTML file to write, with the scores, curves and histograms.
+        faces: A source of the probes or of the enrolled faces, so that the report shows the worst cases. It can be
+            given again.
     """
     call("evaluate", locals(), result=reports.evaluated)
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from facescale.cli.messages import Summary, count, grid
 from facescale.cli.reading import found
+from facescale.report import wording
 
 
 def written(summary: Summary) -> Iterator[str]:
@@ -33,18 +34,11 @@ def identified(summary: Summary) -> Iterator[str]:
     yield from found(summary)
     rate = summary["probes"] / max(summary["seconds"], 1e-3)
     yield f"Identified {count(summary['probes'], 'face')} ({rate:,.0f}/s), and wrote {summary['path']}."
-    yield from _threshold(summary)
+    yield from wording.threshold(summary)
     if decisions := [f"{count:,} {name}" for name, count in summary.get("decisions", {}).items() if count]:
         yield f"First candidates: {', '.join(decisions)}."
     if summary.get("decisions", {}).get("uncalibrated"):
         yield "There were too few people to calibrate on. Give --strangers or --threshold, or train on more people."
-
-
-def _threshold(summary: Summary) -> Iterator[str]:
-    if summary["threshold"] is not None:
-        similarity = "" if summary["similarity"] is None else f", a cosine similarity of {summary['similarity']:.4g}"
-        aim = f", set for an FPIR of {100 * summary['fpir']:g}%" if isinstance(summary["fpir"], float) else ""
-        yield f"The threshold is a distance of {summary['threshold']:.4g}{similarity}{aim}."
 
 
 def _holding(summary: Summary) -> str:
@@ -60,35 +54,16 @@ def removed(summary: Summary) -> Iterator[str]:
 
 
 def paired(summary: Summary) -> Iterator[str]:
-    yield from _threshold(summary)
+    yield from wording.threshold(summary)
     yield f"Wrote {count(summary['pairs'], 'pair')} to {summary['path']}, closest first."
 
 
 def evaluated(summary: Summary) -> Iterator[str]:
-    yield (
-        f"{count(summary['probes'], 'probe')}: {summary['enrolled']:,} of enrolled people, "
-        f"{summary['strangers']:,} of strangers and {summary['unlabelled']:,} without a label."
-    )
-    if summary["self_matches"]:
-        yield (
-            f"{count(summary['self_matches'], 'probe')} matched with themselves, which flatters every score. "
-            "Identify other photos than the enrolled ones, or use --exclude-self."
-        )
-    yield from _threshold(summary)
-    shown = [point for point in summary["cmc"] if point["rank"] in (1, 2, 3, 5, 10, 20, 50, 100, len(summary["cmc"]))]
-    rows = [(f"Rank {point['rank']}", point) for point in shown]
-    rows += [("DIR (right, and a match)", summary["dir"]), ("Wrong person, and a match", summary["misidentified"])]
-    rows.append(("FPIR (strangers matched)", summary["fpir"]))
-    for fpir in (0.1, 0.01, 0.001):
-        points = [point for point in summary["curve"] if point["fpir"]["rate"] <= fpir]
-        if points and summary["strangers"] * fpir >= 1:
-            rows.append((f"DIR if FPIR were {fpir:.1%}", points[-1]["dir"]))
-    for title, score in rows:
-        if score["total"]:
-            counts = f"{score['count']:,} of {score['total']:,}"
-            yield f"{title:<27}{score['rate']:>7.1%}   {counts}; 95% interval {score['low']:.1%} to {score['high']:.1%}"
+    yield from wording.overview(summary)
+    for name, rate, counts, interval in wording.score_rows(summary):
+        yield f"{name:<32}{rate:>7}   {counts}; 95% interval {interval}"
     if summary.get("report"):
-        yield f"The report is {summary['report']}."
+        yield f"The report is {summary['report']}"
 
 
 def fields(summary: Summary, indent: str = "") -> Iterator[str]:
@@ -104,11 +79,13 @@ def demonstrated(summary: Summary) -> Iterator[str]:
     area = summary["size"][0] * summary["size"][1]
     yield "These faces are synthetic: a program drew them, and real photos are harder."
     yield f"Trained on {summary['training']} faces. The model reads {summary['pixels']} of a face's {area:,} pixels."
-    yield f"Enrolled {summary['people']} other people from one photo each, and identified {summary['probes']} more."
+    yield f"Enrolled {summary['people']} other people from one photo each, and identified {summary['probes']} photos."
     yield ""
-    yield f"{'probe':<7}{'really':<17}{'closest':<17}{'distance':<10}decision"
-    for row in summary["examples"]:
-        yield f"{row['probe']:<7}{row['probe_label']:<17}{row['label']:<17}{row['distance']:<10.3f}{row['decision']}"
+    yield f"{summary['rank1']:6.1%}  of enrolled people's photos had the right person closest"
+    yield f"{summary['masked_rank1']:6.1%}  did so with the mouth and nose masked"
+    yield f"{summary['dir']:6.1%}  were close enough to be called a match"
+    yield f"{summary['fpir']:6.1%}  of unknown people's photos were wrongly matched, where the aim is 1%"
+    gain = summary["upscaled_psnr"] - summary["bicubic_psnr"]
+    yield f"{gain:+4.1f} dB over bicubic, in upscaling faces 4 times"
     yield ""
-    yield f"The closest person was right for {summary['rank1']:.1%} of the photos."
-    yield (f"The files are in {summary['path']}." if summary["path"] else "To keep the files: facescale demo DIR")
+    yield f"Open the report in a browser: {summary['report']}"

@@ -19,6 +19,7 @@ RECORD_FILES = {
     "gallery": ZARR_ROOT,
     "prior": ZARR_ROOT,
     "matches": "_facescale.json",  # pandas and Dask pass over names that begin with `_`
+    "report": "_facescale.json",
     "pairs": "_facescale.json",
     "images": ".facescale.json",
 }

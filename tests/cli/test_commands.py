@@ -113,9 +113,10 @@ def test_other_failures_have_their_own_status(cli, job, tmp_path, monkeypatch, e
 
 def test_the_demo_says_that_its_faces_are_synthetic(cli, tmp_path):
     result = cli("demo", tmp_path / "demo")
-    matches = pd.read_csv(tmp_path / "demo" / "matches.csv")
+    matches = pd.read_parquet(tmp_path / "demo" / "matches.parquet").query("rank == 1 and probe_enrolled")
     assert "synthetic" in result.out
-    assert f"{(matches['label'] == matches['probe_label']).mean():.1%}" in result.out
+    for text in (result.out, (tmp_path / "demo" / "report.html").read_text()):
+        assert f"{(matches['label'] == matches['probe_label']).mean():.1%}" in text
 
 
 def test_identifying_loads_no_library_that_it_does_not_need(job, tmp_path):

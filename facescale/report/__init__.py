@@ -1,0 +1,1 @@
+"""Results as pictures and pages. Nothing here reads or writes a file."""
