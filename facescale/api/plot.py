@@ -134,6 +134,7 @@ def _first_rows(matches: Any, count: int) -> list[dict[str, Any]]:
         if location.suffix == ".csv":
             return list(next(read_csv(location, MATCHES))[:count].to_pylist())
         matches = dask.dataframe.read_parquet(location.url)
+    matches = matches.partitions[0].compute() if hasattr(matches, "partitions") else matches
     return list(matches.head(count).to_dict("records"))
 
 
