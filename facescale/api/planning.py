@@ -8,8 +8,7 @@ import dask.system
 from facescale.api.jobfile import Job
 from facescale.api.reading import reading
 from facescale.api.receipts import State
-from facescale.api.steps import Step
-from facescale.errors import InputError
+from facescale.api.steps import FACES, Step
 from facescale.kernels.arrays import Size
 from facescale.pipelines.searching import SHARD_BYTES
 from facescale.pipelines.train import usual_components, usual_pixels
@@ -84,30 +83,25 @@ def _stored(path: str, coming: dict[str, _Shape]) -> _Shape:
     return _Shape(faces, size, record.get("components", 0), record.get("pixels", 0))
 
 
-def _faces(step: Step, size: Size | None, coming: dict[str, _Shape], has_grid: bool) -> _Shape | None:
+def _faces(step: Step, size: Size | None, coming: dict[str, _Shape]) -> _Shape | None:
     if not isinstance(step.values.get("faces"), str) or step.verb == "evaluate":
         return None
     location = Location.of(step.values["faces"])
     if any(Location.of(url).holds(location) for url in coming):
         return coming.get(location.url)
-    try:
-        faces = open_source(location.url, size, reading(step.values))
-    except InputError:
-        if has_grid:
-            raise
-        return None  # embeddings
+    faces = open_source(location.url, size, reading(step.values))
     stacked = (find_record(location) or {}).get("kind") == "stack" and faces.decoded
     longest = max(part.count for part in faces.parts)
     return _Shape(len(faces), faces.size, parts=len(faces.parts), longest=longest, stacked=stacked)
 
 
 def _estimate(step: Step, coming: dict[str, _Shape], threads: int) -> Record:
-    used = {key: _stored(path, coming) for key, path in step.inputs() if key != "faces"}
+    used = {key: _stored(path, coming) for key, path in step.inputs() if key not in FACES}
     gallery = _stored(step.values["gallery"], coming) if "gallery" in step.values else _Shape()
     model = used.get("model") or used.get("prior") or gallery
     grid = parse_size(step.values.get("size")) or model.size
-    has_grid = "gallery" not in step.values or bool(model.size)
-    faces = _faces(step, None if step.verb == "upscale" else grid, coming, has_grid)
+    embeddings = "gallery" in step.values and not model.size
+    faces = None if embeddings else _faces(step, None if step.verb == "upscale" else grid, coming)
     if faces is None or faces.size is None or not faces.faces:
         if step.target:
             coming[step.target.url] = gallery if step.changes_gallery else _Shape()

@@ -11,11 +11,12 @@ import uuid
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from facescale.api.steps import Step
+from facescale.api.steps import FACES, Step
 from facescale.errors import DamagedError, InputError
 from facescale.sources.opening import Reading, open_source
+from facescale.sources.tables import PARQUET
 from facescale.store.checks import checksum, fingerprint
-from facescale.store.gallery import Snapshot
+from facescale.store.gallery import MANIFESTS, Snapshot
 from facescale.store.location import Location
 from facescale.store.output import announcing, is_vacant
 from facescale.store.record import Record, find_record, read_json
@@ -70,7 +71,7 @@ class Receipt:
     def _output(self, manifest: int | None) -> str | None:
         """For a gallery, which later changes may follow, it is the manifest that this step left."""
         if self.step.changes_gallery:
-            return None if manifest is None else _identity(self.target / "manifests" / f"{manifest:010}.json")
+            return None if manifest is None else _identity(self.target / MANIFESTS / f"{manifest:010}.json")
         found = list(map(_identity, self.step.outputs))
         return fingerprint(found) if any(found) else None
 
@@ -118,21 +119,16 @@ class Receipt:
 
 
 def _input(step: Step, key: str, location: Location) -> str:
-    record = find_record(location)
-    if (
-        key == "faces"
-        and not (location.suffix in _WHOLE and location.exists())
-        and (record is None or record["kind"] == "images")
-    ):
+    record, exists, listed = find_record(location), location.exists(), None
+    if key in FACES and not (exists and location.suffix in _WHOLE) and (record is None or record["kind"] == "images"):
         # Only opening tells which files a manifest names. What does not open as images is known by its files.
+        axes, array = step.values.get("axes"), step.values.get("array")
         with contextlib.suppress(InputError):
-            plainly = Reading(
-                labels="none", align="none", skip_bad=True, axes=step.values.get("axes"), array=step.values.get("array")
-            )
-            return open_source(location.url, (8, 8), plainly).fingerprint
-    if not location.exists():
-        return fingerprint(list(map(_identity, location.matching())))
-    return _identity(location) or ""
+            plainly = Reading(labels="none", align="none", skip_bad=True, axes=axes, array=array)
+            listed = open_source(location.url, (8, 8), plainly).fingerprint
+    if listed and location.is_folder() and location.suffix not in PARQUET:  # an output may lie among the images
+        return listed
+    return fingerprint(listed, list(map(_identity, [location] if exists else location.matching())))
 
 
 def _identity(location: Location) -> str | None:

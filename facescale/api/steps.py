@@ -40,7 +40,8 @@ Functions = Callable[[str], Callable[..., Any]]
 """Finds the public function with a name."""
 
 _ALSO_WRITTEN = ("uncertainty",)
-_ARRAY_OR_PATH = {"faces", "matches", "mask", "allowed", "strangers"}  # their annotation is `Any`
+FACES = ("faces", "strangers")
+_ARRAY_OR_PATH = {*FACES, "matches", "mask", "allowed"}  # their annotation is `Any`
 _KINDS = {bool: "true or false", int: "a whole number", float: "a number", str: "text in quotes", list: "a list"}
 _NOWHERE = os.devnull  # nothing can be read or made below it
 
@@ -103,14 +104,7 @@ class Step:
         known = _parameters(self.function)
         arguments = {self.keys[key].parameter: value for key, value in self.values.items()}
         arguments |= {name: value for name, value in settings.items() if name in known}
-        own = inspect.signature(self.function).parameters.values()
-        starred = any(p.kind is p.VAR_POSITIONAL for p in own)
-        ordered = [p for p in own if p.kind is p.POSITIONAL_ONLY or (starred and p.kind < p.KEYWORD_ONLY)]
-        positional = []
-        for p in ordered:
-            value = arguments.pop(p.name, [] if p.kind is p.VAR_POSITIONAL else p.default)
-            positional += value if p.kind is p.VAR_POSITIONAL and isinstance(value, list) else [value]
-        return self.function(*positional, **arguments)
+        return self.function(**arguments)
 
     def rehearse(self) -> None:
         """Have the function check its options, as it does before it opens anything, on paths that lead nowhere."""
@@ -211,11 +205,11 @@ def _is_path(name: str, key: Key, value: Any, keys: Collection[str]) -> bool:
 
 
 def keys_of(verb: str, function: Callable[..., Any]) -> dict[str, Key]:
-    """By the names that the command line has: `out` is named for what it is, and `from_file` is `from`."""
-    keys, writes = {}, WRITES[verb]
+    """By the names that the command line has, where `out` is named for what it is."""
+    keys, renamed = {}, {"out": WRITES[verb], "labels": "label" if verb == "remove" else None}
     for name, (hint, required) in _parameters(function).items():
         if name not in RunOptions.__annotations__:
-            key = {"out": writes or name, "from_file": "from", "from_": "from", "ids": "id"}.get(name, name)
+            key = renamed.get(name) or name.rstrip("_")
             kinds = _kinds(hint)
             is_path = name in _ARRAY_OR_PATH or os.PathLike in kinds
             toml = frozenset() if Any in kinds else frozenset(kinds & set(_KINDS))
@@ -230,9 +224,7 @@ def _parameters(function: Callable[..., Any]) -> dict[str, tuple[Any, bool]]:
         if p.kind is p.VAR_KEYWORD:
             (options,) = typing.get_args(p.annotation)
             found |= {name: (hint, False) for name, hint in options.__annotations__.items()}
-        elif p.kind is p.VAR_POSITIONAL:
-            found[p.name] = p.annotation | list, False
-        else:
+        elif p.kind is not p.VAR_POSITIONAL:
             found[p.name] = p.annotation, p.default is p.empty
     return found
 

@@ -21,6 +21,9 @@ WORKER_SETTINGS: dict[str, Any] = {
 }
 """For the workers that facescale starts."""
 
+# A terminal sends Ctrl-C to the workers too, and each would print a traceback. The command closes them.
+_DEAF = "import signal; signal.signal(signal.SIGINT, signal.SIG_IGN)"
+
 
 @contextlib.contextmanager
 def scheduler_options(dashboard: int | None) -> Iterator[dict[str, Any]]:
@@ -44,6 +47,7 @@ def local(workers: int, dashboard: int | None = None) -> Iterator[Client]:
                 dashboard_address=options["dashboard_address"],
                 worker_dashboard_address="127.0.0.1:0",
                 scheduler_kwargs=options,
+                preload=[*dask.config.get("distributed.worker.preload"), _DEAF],
                 silence_logs=logging.CRITICAL,
             )
         except RuntimeError as error:

@@ -17,6 +17,7 @@ from facescale.errors import FacescaleError, InputError, without_secrets
 
 _AT_ONCE = 64  # requests
 _PATIENCE, _FIRST_PAUSE, _LONGEST_PAUSE = "30 s", 0.02, 5.0
+_QUERY = re.compile(r"\?\w[\w-]*=\S*")  # a file system may quote a path without its scheme
 _ANSWERS = (FileNotFoundError, FileExistsError, NotADirectoryError, IsADirectoryError, PermissionError)
 _MISTAKES = (ValueError, TypeError, LookupError, NotImplementedError, MemoryError)
 
@@ -86,7 +87,7 @@ class _Retries:
     def pause_after(self, error: Exception) -> float:
         """How long to wait before asking again. Raises if asking again would not help."""
         # The libraries' own messages quote the whole URL, so none is chained.
-        cause = without_secrets(str(error) or type(error).__name__).rstrip(".")
+        cause = _QUERY.sub("", without_secrets(str(error) or type(error).__name__)).rstrip(".")
         if isinstance(error, PermissionError) or "CredentialsError" in type(error).__name__:
             raise InputError(f"The storage refused {self.place} ({cause}). Check the keys and their rights.") from None
         if isinstance(error, _ANSWERS):

@@ -207,13 +207,12 @@ def test_all_steps_share_one_cluster(file, scheduler, tmp_path):
 
 
 def test_every_argument_and_option_of_a_command_is_a_key_of_its_step():
-    from facescale.api.steps import WRITES, keys_of
+    from facescale.api.steps import keys_of
     from facescale.cli.main import app
 
     for verb in {name for name in app if not name.startswith("-")} - {"demo", "run"}:
         keys = keys_of(verb, getattr(fs, verb.replace("-", "_")))
         spellings = {*keys, *(key.parameter for key in keys.values())}
-        assert WRITES[verb] in {None, *keys}
         for argument in app[verb].assemble_argument_collection():
             name = argument.name.strip("-.").lower().replace("-", "_")
             assert name in {*spellings, "*", "workers", "scheduler", "dashboard", "json", "quiet", "debug"}, verb
@@ -247,3 +246,40 @@ def test_a_second_output_of_a_step_counts_too(file, job, tmp_path):
     edit(file, "out=", "measurement='bicubc', out=")
     with pytest.raises(fs.InputError, match="bicubic"):
         fs.run(file, dry_run=True)
+
+
+def test_removal_is_kept_when_a_job_runs_again_and_a_misspelt_label_never_passes(file, job, tmp_path):
+    gone, gallery = str(job.enrolled_labels[0]), tmp_path / "out/gallery.zarr"
+    removal = f"[[step]]\nrun='remove'\ngallery='out/gallery.zarr'\nlabel=['{gone}x']\n"
+    edit(file, '[[step]]\nrun = "identify"', f'{removal}[[step]]\nrun = "identify"')
+    for _ in range(2):
+        with pytest.raises(fs.InputError, match=f"{gone}x"):
+            fs.run(file)
+    edit(file, f"{gone}x", gone)
+    assert (statuses(file), statuses(file)) == ("skipped skipped done done", "skipped skipped skipped skipped")
+    Image.fromarray(job.enrolled[20]).save(tmp_path / "staff" / gone / "new.png")
+    assert statuses(file, overwrite=True).startswith("skipped done done")
+    assert gone not in fs.load(gallery).labels
+    other = fs.load(gallery).labels[0]
+    fs.remove(gallery, other)
+    assert statuses(file, overwrite=True) == "skipped skipped skipped done"
+    assert other not in fs.load(gallery).labels
+
+
+def test_embeddings_and_the_other_commands_are_steps_too(job, tmp_path, cli):
+    vectors = np.random.default_rng(0).normal(size=(40, 8))
+    table = pd.DataFrame({"id": list(map(str, range(40))), "label": list("abcd") * 10, "vector": list(vectors)})
+    table.to_parquet(tmp_path / "known.parquet")
+    (file := tmp_path / "job.toml").write_text(f"""step = [
+        {{run="enroll", faces="known.parquet", gallery="gallery"}},
+        {{run="identify", faces="kno*.parquet", gallery="gallery", matches="matches", exclude-self=true}},
+        {{run="duplicates", gallery="gallery", pairs="pairs.csv", threshold=0.5}},
+        {{run="reconstruct", faces="{job.stack}", model="{job.model}", out="again.zarr"}},
+        {{run="evaluate", matches="matches"}},
+        {{run="inspect", path="gallery", verify=true}},
+    ]""")
+    assert cli("run", file, "--dry-run").status == cli("run", file).status == 0
+    assert statuses(file) == "skipped skipped skipped skipped done done"
+    table.assign(vector=list(-vectors)).to_parquet(tmp_path / "known.parquet")
+    with pytest.raises(fs.ExistsError, match="have changed"):
+        fs.run(file, only="2")

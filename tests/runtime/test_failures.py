@@ -20,9 +20,11 @@ import pandas as pd
 import pytest
 
 import facescale as fs
+from facescale.kernels.encoding import Encoder
 from facescale.runtime.graph import Graph
 from facescale.runtime.runner import Runner
 from facescale.store.location import Location
+from facescale.store.model import ModelData
 from tests.cluster import Cluster, Processes, until
 from tests.support import stack_images
 
@@ -105,16 +107,16 @@ def test_a_job_that_loses_its_cluster_for_good_stops_and_can_be_resumed(job, lon
     pd.testing.assert_frame_equal(pd.read_parquet(fs.identify(long.stack, job.gallery, out, top=2)), long.matches)
 
 
-def test_matches_are_the_same_after_the_driver_is_killed_at_twenty_random_moments(job, long, tmp_path):
+def test_matches_are_the_same_after_the_driver_is_killed_at_twenty_random_moments(job, long, tmp_path, scheduler):
     out, file = tmp_path / "out" / "matches", tmp_path / "job.toml"
     file.write_text(
         f"step = [{{run='identify', faces='{long.stack}', gallery='{job.gallery}', matches='{out}', top=2}}]"
     )
     moments, unfinished = random.Random(0), 0
-    for _ in range(20):
+    for way in [[]] * 16 + [["--scheduler", scheduler]] * 4:  # a cluster's workers write on after the driver has died
         shutil.rmtree(out.parent, ignore_errors=True)
         with Processes() as processes:
-            processes.start(sys.executable, "-m", "facescale", "run", file, "--quiet")
+            processes.start(sys.executable, "-m", "facescale", "run", file, "--quiet", *way)
             # A moment is a number of files: the marker, the 16 parts, the record, the journal and the receipt.
             count = moments.randint(1, 20)
             until(lambda n=count: sum(len(files) for *_, files in os.walk(out.parent)) >= n or out.exists(), pause=0)
@@ -126,7 +128,7 @@ def test_matches_are_the_same_after_the_driver_is_killed_at_twenty_random_moment
         unfinished += found is None
         fs.run(file)
         pd.testing.assert_frame_equal(pd.read_parquet(out), long.matches)
-        assert not Path(f"{out}.unfinished").exists()
+        assert way or not Path(f"{out}.unfinished").exists()
     assert unfinished
 
 
@@ -191,17 +193,21 @@ def test_a_full_disk_is_named_and_loses_no_finished_part(job, long, tmp_path, cl
 
 
 def test_b_reaches_each_worker_once_in_a_step(job, long, tmp_path):
-    def count_encoders():
-        from facescale.kernels.encoding import Encoder
+    def watch_encoders():
+        def new(kind, *arguments, **options):
+            Encoder.made.append(object.__new__(kind))
+            return Encoder.made[-1]
 
-        Encoder.made = []
-        Encoder.__new__ = lambda kind, *arguments, **options: Encoder.made.append(1) or object.__new__(kind)
+        Encoder.made, Encoder.__new__ = [], new
+
+    def copies(matrix):
+        return sum(np.array_equal(encoder.weights, matrix) for encoder in Encoder.made)
 
     with Cluster(tmp_path) as cluster:
         for _ in range(2):
             cluster.worker("--preload", SLOW)
         cluster.wait_for(2)
-        cluster.client.run(count_encoders)
+        cluster.client.run(watch_encoders)
         fs.identify(long.stack, job.gallery, tmp_path / "matches", scheduler=cluster.file)
-        made = cluster.client.run(lambda: len(sys.modules["facescale.kernels.encoding"].Encoder.made))
+        made = cluster.client.run(copies, ModelData.open(Location.of(job.model)).encoder.weights)
     assert list(made.values()) == [1, 1]

@@ -92,8 +92,11 @@ def test_no_secret_reaches_a_message_a_traceback_or_a_log(job, tmp_path, cli, mo
     assert refused.status == 2
     assert "AWS_SECRET_ACCESS_KEY" in refused.err
     signed = Location.of("flaky://photos.zip?signature=hunter2")
+    with pytest.raises(FileNotFoundError) as missing:
+        signed.read()
+    signed.write(b"")
     monkeypatch.setattr(Flaky, "share", 1.0)
     with dask.config.set({"facescale.storage-wait": 0}), pytest.raises(fs.FacescaleError, match="failed for") as caught:
         signed.read()
-    assert "ter2" not in "".join([refused.err, refused.out, repr(signed), caplog.text])
+    assert "ter2" not in "".join([refused.err, refused.out, repr(signed), str(missing.value), caplog.text])
     assert "ter2" not in "".join(traceback.format_exception(caught.value))
