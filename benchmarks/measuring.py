@@ -55,13 +55,13 @@ def command(*arguments):
     return job
 
 
-def compare(title, ours, peer, check=lambda: None, runs=5):
-    """Print the medians of alternating runs, after one of each to warm up. `check` follows every pair."""
+def compare(title, ours, peer, check=lambda: None, runs=5, warm=True):
+    """Print the medians of alternating runs, after one of each if `warm`. `check` follows every pair."""
     timings = []
-    for _ in range(1 + runs):
+    for _ in range(warm + runs):
         timings.append((ours(), peer()))
         check()
-    seconds = [statistics.median(pair[side][0] for pair in timings[1:]) for side in (0, 1)]
-    peaks = [max(pair[side][1] or 0 for pair in timings[1:]) for side in (0, 1)]
+    seconds = [statistics.median(pair[side][0] for pair in timings[warm:]) for side in (0, 1)]
+    peaks = [max(pair[side][1] or 0 for pair in timings[warm:]) for side in (0, 1)]
     shown = [f"{s:.3f} s" + (f", {p / 2**20:,.0f} MiB" if p else "") for s, p in zip(seconds, peaks, strict=True)]
     print(f"| {title} | {shown[0]} | {shown[1]} | {seconds[1] / seconds[0]:.1f}× |", flush=True)

@@ -12,6 +12,7 @@ from facescale.version import __version__
 if TYPE_CHECKING:
     from facescale.api import plot as plot
     from facescale.api.demo import demo as demo
+    from facescale.api.demo import synthetic_faces as synthetic_faces
     from facescale.api.evaluate import Evaluation as Evaluation
     from facescale.api.evaluate import evaluate as evaluate
     from facescale.api.evaluate import split as split
@@ -39,7 +40,7 @@ if TYPE_CHECKING:
     from facescale.api.written import Written as Written
 
 _MODULES = {
-    "demo": ["demo"],
+    "demo": ["demo", "synthetic_faces"],
     "evaluate": ["Evaluation", "evaluate", "split"],
     "reconstruct": ["error_ratio", "reconstruct"],
     "upkeep": ["duplicates", "remove"],

@@ -1,7 +1,7 @@
 """The whole job on synthetic faces, offline."""
 
 import tempfile
-from typing import Any, Unpack
+from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 from PIL import Image
@@ -17,13 +17,17 @@ from facescale.api.reconstruct import reconstruct
 from facescale.api.restore import downscale, psnr, upscale
 from facescale.api.running import RunOptions, running
 from facescale.errors import ExistsError
-from facescale.kernels.arrays import BoolArray, GreyArray
+from facescale.kernels.arrays import BoolArray, GreyArray, Size
 from facescale.report import markup, sheets
 from facescale.report.page import page
-from facescale.sources.synthetic import synthetic_faces
+from facescale.sources.images import parse_size
+from facescale.sources.synthetic import synthetic_faces as drawn
 from facescale.store.location import Location, Where
 from facescale.store.output import is_vacant
 from facescale.store.record import Record
+
+if TYPE_CHECKING:
+    import xarray
 
 _TRAINING, _TESTED, _ENROLLED, _PHOTOS = range(100), range(100, 200), 60, 6
 _NOTICE = "SYNTHETIC.txt"
@@ -50,14 +54,29 @@ def demo(folder: Where | None = None, *, overwrite: bool = False, **options: Unp
         return {"kind": "demo", "synthetic": True, "path": str(root), **_run(root, shared)}
 
 
+def synthetic_faces(people: int | range = 40, photos: int = 6, size: Size | str = (48, 56)) -> "xarray.Dataset":
+    """Drawn faces of people who do not exist, with ids and labels, to try things on. A person is a number.
+
+    >>> fs.synthetic_faces(2, 3)["id"].values[-1]
+    'synthetic-0001/2.png'
+    """
+    import xarray
+
+    numbers = people if isinstance(people, range) and people else range(checked.whole("people", people, 1, 10**6))
+    images, labels = drawn(numbers, checked.whole("photos", photos, 1, 1000), parse_size(size) or (48, 56))
+    ids = [f"{label}/{number % photos}.png" for number, label in enumerate(labels)]
+    names = {"id": ("face", np.array(ids, object)), "label": ("face", np.array(labels, object))}
+    return xarray.Dataset({"image": (("face", "y", "x"), images)}, names)
+
+
 def _run(root: Location, options: Any) -> Record:
     def at(name: str) -> str:
         return (root / name).url
 
-    images, names = synthetic_faces(_TRAINING, _PHOTOS)
+    images, names = drawn(_TRAINING, _PHOTOS)
     training = ingest(images, at("training.zarr"), labels=names, overwrite=True, **options)
     model = train(training, at("model.zarr"), components=50, restarts=1, overwrite=True, **options)
-    images, names = synthetic_faces(_TESTED, _PHOTOS)
+    images, names = drawn(_TESTED, _PHOTOS)
     labels, first = np.array(names), np.isin(np.arange(len(images)), np.arange(_ENROLLED) * _PHOTOS)
     enrolled = ingest(images[first], at("enrolled.zarr"), labels=labels[first], overwrite=True, **options)
     probes = ingest(images[~first], at("probes.zarr"), labels=labels[~first], overwrite=True, **options)

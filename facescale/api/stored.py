@@ -5,11 +5,10 @@ from typing import Any, Unpack
 from facescale.api.gallery import Gallery
 from facescale.api.model import Model
 from facescale.api.prior import Prior
-from facescale.api.reading import reading
+from facescale.api.reading import opened
 from facescale.api.running import Options, running
 from facescale.pipelines import verify as pipeline
 from facescale.pipelines.census import Census
-from facescale.sources.opening import open_source
 from facescale.store.gallery import Snapshot, is_half_made
 from facescale.store.location import Location, Where
 from facescale.store.model import ModelData
@@ -19,7 +18,11 @@ from facescale.store.tables import MATCHES, TableFormat
 
 
 def load(path: Where) -> Any:
-    """The `Model`, `Gallery` or `Prior` at a path. A stack opens as `open_faces` opens it."""
+    """The `Model`, `Gallery` or `Prior` at a path. A stack opens as `open_faces` opens it.
+
+    >>> fs.load("staff.zarr").people
+    24
+    """
     location = Location.of(path)
     kinds = "model", "gallery", "prior", "stack"
     kind = "gallery" if is_half_made(location) else open_record(location, *kinds)["kind"]
@@ -33,7 +36,11 @@ def load(path: Where) -> Any:
 
 
 def inspect(path: Where, *, verify: bool = False, **options: Unpack[Options]) -> Record:
-    """Describe an output or a source of faces. `verify` reads all of it, and checks every checksum."""
+    """Describe an output or a source of faces. `verify` reads all of it, and checks every checksum.
+
+    >>> fs.inspect("photos")["faces"]
+    120
+    """
     location = Location.of(path)
     record = {"kind": "gallery"} if is_half_made(location) else find_record(location) or {"kind": "faces"}
     if location.suffix == ".csv" and location.exists() and TableFormat(MATCHES, csv=True).has_header(location):
@@ -55,7 +62,7 @@ def inspect(path: Where, *, verify: bool = False, **options: Unpack[Options]) ->
             pipeline.verify_table(location, record, runner)
         elif kind == "faces" or verify:
             # Any grid serves, so images of mixed or large sizes can be described too.
-            faces = open_source(path, None if kind == "stack" else (8, 8), reading(options))
+            faces = opened(path, None if kind == "stack" else (8, 8), options, runner)
             if kind == "faces":
                 summary |= {
                     "faces": len(faces),

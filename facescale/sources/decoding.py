@@ -74,7 +74,7 @@ def _opened(data: bytes) -> Image.Image:
         try:
             import pillow_heif
         except ImportError:
-            raise BadImageError("HEIC images need an extra: pip install 'facescale[heic]'") from None
+            raise BadImageError("HEIC images need an extra: pip install '.[heic]'") from None
         pillow_heif.register_heif_opener()
     most = MOST_JPEG_PIXELS if data.startswith(JPEG) else MOST_PIXELS
     try:

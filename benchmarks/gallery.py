@@ -1,0 +1,90 @@
+"""Galleries at scale, on embeddings of 80 dimensions.
+
+python -m benchmarks.gallery FOLDER BENCHMARK
+
+memory       ten million enrolled, searched by two workers of 1 GiB each
+calibration  the measured FPIR, with and without people enrolled twice
+changes      2,000 enrolments of one face, and the search after them
+"""
+
+import shutil
+import sys
+import time
+from pathlib import Path
+
+import dask.array
+import numpy as np
+import pandas as pd
+from distributed import Client, LocalCluster
+
+import facescale as fs
+
+DIMENSIONS = 80
+
+
+def timed(function, *arguments, **options):
+    start = time.perf_counter()
+    return function(*arguments, **options), time.perf_counter() - start
+
+
+def _use(dask_worker):
+    import resource
+
+    spilled = sum(value for key, value in dask_worker.data.cumulative_metrics.items() if "disk-write" in key)
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024, spilled
+
+
+def memory(folder, count=10_000_000):
+    vectors = dask.array.random.default_rng(0).standard_normal((count, DIMENSIONS), 100_000, dtype=np.float32)
+    rows = np.arange(0, count, count // 10_000)
+    np.save(folder / "probes.npy", vectors[rows].compute() + 0.3)
+    cluster = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 1, "memory_limit": "1GiB"}
+    with LocalCluster(n_workers=2, **cluster) as workers, Client(workers) as client:
+        gallery, seconds = timed(fs.enroll, vectors, folder / "gallery", quiet=True)
+        print(f"Enrolled {len(gallery):,} in {seconds:.1f} s")
+        client.restart()
+        _, seconds = timed(fs.identify, folder / "probes.npy", gallery, folder / "matches", top=10, quiet=True)
+        print(f"Identified {len(rows):,} in {seconds:.1f} s; peak MiB and spills: {[*client.run(_use).values()]}")
+    assert pd.read_parquet(folder / "matches").query("rank == 1")["match"].astype(int).tolist() == rows.tolist()
+    print(f"Enrolled one more in {timed(fs.enroll, np.ones((1, DIMENSIONS)), gallery, id_prefix='new')[1]:.2f} s")
+    print(f"Removed one in {timed(fs.remove, gallery, '5', quiet=True)[1]:.2f} s")
+
+
+def calibration(folder):
+    for count, seeds in ((1000, 10), (100_000, 3)):
+        for twice in (0, count // 20):
+            rates, found, seconds = [], [], []
+            for seed in range(seeds):
+                random = np.random.default_rng(seed)
+                people = random.standard_normal((count + 50_000, DIMENSIONS), np.float32)
+                people[count - twice : count] = people[:twice]
+                enrolled, strangers = np.split(people + 0.5 * random.standard_normal(people.shape, np.float32), [count])
+                gallery, took = timed(fs.enroll, enrolled, folder / f"{count}-{twice}-{seed}", quiet=True)
+                nearest = gallery.search(strangers)[0]
+                rates.append([100 * np.mean(nearest <= gallery.threshold(fpir)) for fpir in (0.01, 0.001)])
+                pairs = fs.duplicates(gallery, quiet=True)[["label_a", "label_b"]].astype(int) if twice else None
+                found.append(0 if pairs is None else (pairs["label_b"] - pairs["label_a"] == count - twice).sum())
+                seconds.append(took)
+            cells = [f"{np.median(r):.2f}% ({min(r):.2f} to {max(r):.2f})" for r in zip(*rates, strict=True)]
+            print(f"| {count:,} | {twice:,} | {' | '.join(cells)} | {min(found):,} | {np.median(seconds):.1f} s |")
+
+
+def changes(folder):
+    enrolled, probes = np.split(np.random.default_rng(0).standard_normal((112_000, DIMENSIONS), np.float32), [102_000])
+    whole = fs.enroll(enrolled, folder / "whole", quiet=True)
+    fs.enroll(enrolled[:100_000], folder / "grown", quiet=True)
+    times = [timed(fs.enroll, enrolled[[n]], folder / "grown", id_prefix=f"{n}/")[1] for n in range(100_000, 102_000)]
+    print(f"One enrolment: {np.mean(times[:200]):.3f} s at first, and {np.mean(times[-200:]):.3f} s at last")
+    for gallery in (whole, fs.load(folder / "grown")):
+        assert np.array_equal(gallery.search(probes)[1], whole.search(probes)[1])
+        seconds = np.median([timed(fs.load(gallery).search, probes)[1] for _ in range(5)])
+        print(f"Opening and searching {gallery.summary()['segments']} segments: {seconds:.3f} s")
+
+
+if __name__ == "__main__":
+    root = Path(sys.argv[1]) / sys.argv[2]
+    root.mkdir(parents=True)
+    try:
+        {"memory": memory, "calibration": calibration, "changes": changes}[sys.argv[2]](root)
+    finally:
+        shutil.rmtree(root)
