@@ -13,6 +13,7 @@ import xarray as xr
 from PIL import Image
 
 import facescale as fs
+from benchmarks import upscale_quality
 from facescale.pipelines import prior as training
 from facescale.pipelines import restore
 from facescale.sources.synthetic import synthetic_faces
@@ -70,6 +71,12 @@ def test_the_papers_method_is_the_mean_of_each_patchs_constrained_minimum(work):
             total[box] += constrained_minimum(patches, average, seen.reshape(-1, 16)).reshape(-1, 16, 16)
             count[box] += 1
     assert np.abs(pixels(fs.upscale(work.small, work.priors["paper"])) - (total / count).clip(0, 255)).max() < 0.501
+
+
+def test_the_papers_method_scores_as_the_protocol_says_on_att(real_faces):
+    known, faces = upscale_quality.split("att")
+    found = fs.upscale(upscale_quality.averaged(faces, 4), fs.train_prior(known, method="paper"))
+    assert decibels(pixels(found), faces) == pytest.approx(26.19, abs=0.1)
 
 
 def test_a_matrix_may_measure_derivatives(work):
