@@ -16,7 +16,6 @@ from facescale.runtime.graph import Graph
 from facescale.runtime.runner import Runner
 from facescale.sources.faces import Faces, Reader, chroma_of
 from facescale.sources.folders import has_image_name
-from facescale.sources.images import NEUTRAL
 from facescale.store.checks import checksum, fingerprint
 from facescale.store.location import Location
 from facescale.store.output import Output
@@ -24,7 +23,6 @@ from facescale.store.record import MARKERS, RECORD_FILES, Record, new_record
 
 # What some file system forbids or hides, and `%` so that two ids never meet.
 _UNSAFE = re.compile(r'[\x00-\x1f<>:"\\|?*%]|^\.|[. ]$|^(?i:(?=(con|prn|aux|nul|com\d|lpt\d)(\.|$)).)')
-_TO_RGB = np.array([[0, -0.344136, 1.772], [1.402, -0.714136, 0]])  # from Cb and Cr, as in JPEG
 _LONGEST = 200  # bytes in one name
 
 
@@ -60,11 +58,11 @@ def file_names(ids: Sequence[str]) -> list[str]:
 
 
 def _picture(brightness: GreyArray, chroma: GreyArray | None) -> Image.Image:
-    if chroma is None or (chroma == NEUTRAL).all():
+    if chroma is None or (chroma == chroma[0]).all():
         return Image.fromarray(brightness)
-    # Pillow rounded the chroma down, and its own way back would round down again and tint the face green.
-    differences = np.moveaxis(chroma - (NEUTRAL - 0.5), 0, 2) * (chroma != NEUTRAL).any(axis=0)[..., None]
-    return Image.fromarray(np.rint(brightness[..., None] + differences @ _TO_RGB).clip(0, 255).astype(np.uint8))
+    colours = np.dstack([*chroma])
+    change = brightness.astype(np.int16) - np.asarray(Image.fromarray(colours).convert("L"))
+    return Image.fromarray((colours + change[..., None]).clip(0, 255).astype(np.uint8))
 
 
 def _write_images(reader: Reader, size: Size, marks: Record, stage: Location, part: str) -> None:

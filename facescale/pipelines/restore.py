@@ -84,8 +84,8 @@ class Reductions:
     def chroma(self) -> GreyArray | None:
         if (planes := chroma_of(self.source)) is None:
             return None
-        small = reduced(planes.reshape(2 * len(planes), -1).T, self.name, *self.sizes)
-        return small.T.reshape(-1, 2, *self.sizes[1][::-1])
+        small = reduced(planes.reshape(3 * len(planes), -1).T, self.name, *self.sizes)
+        return small.T.reshape(-1, 3, *self.sizes[1][::-1])
 
 
 @dataclass(frozen=True, eq=False)

@@ -24,6 +24,8 @@ from facescale.pipelines.sampling import Sample, joined
 from facescale.runtime.graph import Graph, Ref
 
 _TRIED = 200  # faces of a fold
+_ENROLLED = 0.3  # of a person's photos
+_LOOK_ALIKES = 100  # pairs of people, among whom one is taken to look alike
 _RANK = 256  # of the class that recovers hidden pixels
 _REFUSED = (0.015, 0.005, 0.005)  # the share of held-out faces that each of the screen's scores may refuse
 
@@ -31,6 +33,7 @@ _REFUSED = (0.015, 0.005, 0.005)  # the share of held-out faces that each of the
 class Trial(NamedTuple):
     accuracies: FloatArray
     strangers: FloatArray  # distances between the two held-out folds
+    couples: int  # the pairs of people that those are of
 
 
 class Learned(NamedTuple):
@@ -47,13 +50,21 @@ def _halvings(count: int) -> list[tuple[Sequence[int], Sequence[int]]]:
 
 
 def _tried(distance: Distance, vectors: FloatArray, held: list[Sample]) -> Trial:
-    distances, first = all_distances(distance, vectors, vectors), len(held[0].people)
-    people = np.concatenate([fold.people for fold in held])
-    return Trial(metric.expected_accuracy(distances, people), distances[:first, first:].astype(np.float32).ravel())
+    distances, people = all_distances(distance, vectors, vectors), np.concatenate([fold.people for fold in held])
+    first, same = np.arange(len(people)) < len(held[0].people), people[:, None] == people
+    # People enrol their best photos, which strangers come closer to. Here those are each person's most typical.
+    oddity = (distances * same).sum(axis=1)
+    enrolled = (same & (oddity < oddity[:, None])).sum(axis=1) < _ENROLLED * same.sum(axis=1)
+    strangers = distances[enrolled[:, None] & (first[:, None] != first)]
+    couples = len(np.unique(people[first])) * len(np.unique(people[~first]))
+    return Trial(metric.expected_accuracy(distances, people), strangers.astype(np.float32), couples)
 
 
 def _curve(trials: Sequence[Trial]) -> Curve | None:
-    return Curve.of_pairs(np.concatenate([trial.strangers for trial in trials]).astype(np.float64)) if trials else None
+    curve = Curve.of_pairs(np.concatenate([np.empty(0), *(trial.strangers for trial in trials)]))
+    # A few people are unlikely to include two who look alike, so thin evidence errs towards `unknown`.
+    caution = 1 + _LOOK_ALIKES / max(sum(trial.couples for trial in trials), 1)
+    return curve and Curve([rate * caution for rate in curve.rates], curve.distances)
 
 
 def _eigenface_trial(

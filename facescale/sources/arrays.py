@@ -78,7 +78,7 @@ class Layout:
         return values
 
     def chroma(self, rows: NDArray[Any], first: int) -> Iterator[GreyArray]:
-        """Runs of Cb and Cr, as (face, 2, y, x). The rows must be in colour."""
+        """Runs of red, green and blue, as (face, 3, y, x). The rows must be in colour."""
         for some in self._levels(rows, first, {}):
             yield np.stack([self._fitted(plane) for plane in images.chroma(decoding.rgb(_strip(some)))], axis=1)
 

@@ -62,7 +62,7 @@ def sound(block: Block, faults: Faults) -> Block:
 
 
 def chroma_of(reader: Reader) -> GreyArray | None:
-    """The Cb and Cr planes of a reader's faces, as (face, 2, y, x), or None if all of them are grey."""
+    """The colours of a reader's faces, as RGB (face, 3, y, x), or None if all are grey. Brightness is `read`'s."""
     planes: GreyArray | None = reader.chroma() if hasattr(reader, "chroma") else None
     return planes
 

@@ -42,7 +42,7 @@ class Preparation:
             )
 
     def planes(self, data: bytes, marks: FloatArray | None, source: str, colour: bool) -> list[GreyArray]:
-        """The face in grey, or else its Cb and Cr."""
+        """The face in grey, or else its red, green and blue."""
         way = cutter(self.geometry, marks, self.size, self.many)
         picture = decoding.picture(data, source, self.white, colour, way.reduction)
         if self.model:
@@ -100,7 +100,7 @@ class FileReader:
         return faces
 
     def chroma(self) -> GreyArray | None:
-        planes = np.full((len(self.paths), 2, *self.preparation.size[::-1]), images.NEUTRAL, np.uint8)
+        planes = np.full((len(self.paths), 3, *self.preparation.size[::-1]), images.NEUTRAL, np.uint8)
         for run, files in self._batches():
             for row, data in enumerate(files, run.start):
                 with contextlib.suppress(BadImageError):  # reading the grey face reports it

@@ -8,7 +8,7 @@ from facescale.kernels.arrays import GreyArray, IndexArray, Size, transposed
 from facescale.sources.decoding import GAP, BadImageError, picture
 
 LARGEST_GRID = 256 * 256
-NEUTRAL = 128  # the Cb and Cr of grey
+NEUTRAL = 128  # in all three planes, for a face that has no colour
 MANY = 4096  # faces in a job that repay the time that Numba takes to load
 
 
@@ -46,15 +46,12 @@ def decode(data: bytes, source: object) -> Image.Image:
 
 
 def chroma(image: Image.Image) -> list[Image.Image]:
-    """The Cb and Cr planes. Grey is exactly NEUTRAL, where Pillow's tables may be one below."""
-    colours = np.asarray(image)
-    planes = np.array(image.convert("YCbCr"))[..., 1:]
-    planes[(colours[..., 0] == colours[..., 1]) & (colours[..., 1] == colours[..., 2])] = NEUTRAL
-    return [Image.fromarray(planes[..., plane]) for plane in range(2)]
+    """The red, green and blue planes. Cb and Cr in 8 bits could not give a pixel's colour back exactly."""
+    return list(image.split())
 
 
 def if_coloured(planes: GreyArray) -> GreyArray | None:
-    return planes if (planes != NEUTRAL).any() else None
+    return planes if (planes != planes[:, :1]).any() else None
 
 
 def centre(whole: Size, size: Size) -> tuple[int, int, int, int]:

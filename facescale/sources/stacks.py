@@ -49,4 +49,6 @@ def open_stack(location: Location, record: Record, size: Size | None, labelled: 
         for run in runs(block.count, length):
             reader = StackReader(block, stored, size, labelled, (run.start, run.stop), record["faces"] >= MANY)
             parts.append(Part.of(reader, run.stop - run.start, block.digests, size, labelled, reader.faces))
-    return Faces(size, parts, location, geometry=refitted(record.get("geometry"), size), decoded=size == stored)
+    marks = {"estimate": record["estimate"]} if "estimate" in record else {}
+    geometry = refitted(record.get("geometry"), size)
+    return Faces(size, parts, location, geometry=geometry, marks=marks, decoded=size == stored)

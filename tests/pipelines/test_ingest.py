@@ -134,8 +134,7 @@ def test_colour_follows_the_faces_that_are_left(tmp_path):
     (photos / "a.png").touch()
     Image.new("RGB", (4, 4), "red").save(photos / "b.png")
     faces = opened(photos, None, {"skip_bad": True}, Runner(), Location.of(tmp_path / "out"))
-    red = Image.new("RGB", (1, 1), "red").convert("YCbCr").getpixel((0, 0))
-    assert chroma_of(faces.parts[0].reader)[:, :, 0, 0].tolist() == [list(red[1:])]
+    assert chroma_of(faces.parts[0].reader)[:, :, 0, 0].tolist() == [[255, 0, 0]]
 
 
 def test_short_parts_are_packed_into_full_blocks(job, tmp_path, monkeypatch):

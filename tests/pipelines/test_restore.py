@@ -259,3 +259,14 @@ def test_the_papers_figures_are_made_from_any_set(work, tmp_path):
     assert set(contents(tmp_path / "out")) == {"figure-3.png", "figure-4.png", "figure-5.png", "psnr.csv"}
     scores = np.genfromtxt(tmp_path / "out" / "psnr.csv", delimiter=",", names=True)
     assert (scores["tuned"] > scores["cubic"]).all()
+
+
+def test_filling_keeps_visible_colours_exactly(work, tmp_path):
+    colours = np.moveaxis(work.faces[:3], 0, 2)[None]
+    fs.fill(write_folder(tmp_path / "photos", colours, "a"), work.priors["paper"], tmp_path / "out", mask=hole())
+    np.testing.assert_array_equal(np.asarray(Image.open(tmp_path / "out/a/000.png"))[hole()], colours[0][hole()])
+
+
+def test_an_exported_estimate_keeps_its_mark(work, tmp_path):
+    fs.export(fs.upscale(work.small[:1], work.priors["paper"], tmp_path / "out.zarr"), tmp_path / "out")
+    assert "estimate" in Image.open(tmp_path / "out" / "0.png").text["facescale"]

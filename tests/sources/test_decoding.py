@@ -68,10 +68,10 @@ def test_twelve_bits_in_a_deeper_file_need_white(job, tmp_path):
 def test_a_large_jpeg_gives_the_face_and_colour_of_a_whole_decoding(job, tmp_path):
     photo = Image.fromarray(np.moveaxis(job.probes[[0, 9, 19]], 0, 2)).resize((1003, 757), Image.LANCZOS)
     photo.save(tmp_path / "a.jpg", quality=95)
-    planes = Image.open(tmp_path / "a.jpg").convert("YCbCr").crop((170, 0, 832, 757)).resize((21, 24), Image.LANCZOS)
+    planes = Image.open(tmp_path / "a.jpg").crop((170, 0, 832, 757)).resize((21, 24), Image.LANCZOS)
     reader = open_source(tmp_path, (21, 24), Reading()).parts[0].reader
     found = np.dstack([reader.read().values.reshape(24, 21), *chroma_of(reader)[0]])
-    assert error(found, planes) < 0.6
+    assert error(found, np.dstack([planes.convert("L"), planes])) < 0.6
 
 
 def claiming(width, height):

@@ -1,4 +1,4 @@
-"""Colour is interpolated, since the eye takes detail from brightness. Planes are (face, 2, y, x)."""
+"""Colour is interpolated, since the eye takes detail from brightness. Planes are (face, 3, y, x)."""
 
 import numpy as np
 from PIL import Image
@@ -7,7 +7,7 @@ from facescale.kernels.arrays import BoolArray, GreyArray, Size
 
 
 def enlarged(planes: GreyArray, size: Size) -> GreyArray:
-    return np.array([[Image.fromarray(one).resize(size, Image.Resampling.BICUBIC) for one in pair] for pair in planes])
+    return np.array([[Image.fromarray(one).resize(size, Image.Resampling.BICUBIC) for one in face] for face in planes])
 
 
 def filled(planes: GreyArray, visible: BoolArray) -> GreyArray:
@@ -22,7 +22,7 @@ def filled(planes: GreyArray, visible: BoolArray) -> GreyArray:
     missing, seen = np.flatnonzero(~visible), np.flatnonzero(visible)
     laplacian = (scipy.sparse.diags_array(links.sum(axis=1)) - links).tocsr()[missing]
     solve, rim = scipy.sparse.linalg.factorized(laplacian[:, missing].tocsc()), -laplacian[:, seen]
-    result = planes.reshape(2 * len(planes), -1).copy()
+    result = planes.reshape(-1, visible.size).copy()
     for plane in result:
         plane[missing] = np.rint(solve(rim @ plane[seen]))
     return result.reshape(planes.shape)
