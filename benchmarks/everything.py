@@ -31,7 +31,8 @@ class Row(NamedTuple):
     out: str = "out.zarr"
 
     def __str__(self):
-        return f"`{self.verb}`{self.variant and ', ' + self.variant} | {self.inputs.count:,} | {'×'.join(map(str, self.inputs.size))}"
+        grid = "×".join(map(str, self.inputs.size))
+        return f"`{self.verb}`{self.variant and ', ' + self.variant} | {self.inputs.count:,} | {grid}"
 
 
 def rows(folder):

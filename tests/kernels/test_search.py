@@ -1,3 +1,5 @@
+from unittest import mock
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -60,6 +62,22 @@ def test_ties_go_to_the_face_enrolled_first(kernel, metric, seed, faces, top, ex
         distances[own >= 0, own[own >= 0]] = np.inf
     found = Index(metric, enrolled, people).search(enrolled[own], top, kernel, own if exclude else None)
     assert [found.rows[found.probes == probe].tolist() for probe in range(15)] == brute_force(distances, people, top)
+
+
+@pytest.mark.parametrize("metric", ["l2", "cosine"])
+@given(seed=st.integers(0, 2**32), shape=st.sampled_from(SHAPES), each=st.sampled_from([1, 40]), top=st.integers(1, 30))
+def test_clumps_are_searched_as_exactly_from_near_and_far(kernel, metric, seed, shape, each, top):
+    random = np.random.default_rng(seed)
+    vectors = np.where(
+        random.random((1030, 1)) < 0.9, awkward(random, shape, 1030, 6), random.standard_normal((1030, 6))
+    )
+    enrolled, people = vectors[30:], random.permutation(1000) // each
+    probes = vectors[:30] + random.standard_normal((30, 6)) * 10.0 ** random.uniform(-8, 3, (30, 1))
+    with mock.patch("facescale.kernels.search.clumps._FEWEST", 0):
+        found = Index(metric, enrolled, people).search(probes, top, kernel)
+    distances = all_distances(probes, enrolled, metric)
+    expected = np.take_along_axis(distances, np.array(brute_force(distances, people, top)), axis=1)
+    np.testing.assert_allclose(found.distances, expected.ravel(), rtol=1e-12, atol=1e-13 * (metric == "cosine"))
 
 
 def test_a_gallery_of_one_face_many_times_overflows_no_buffer(kernel):

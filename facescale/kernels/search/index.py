@@ -3,21 +3,16 @@
 import functools
 import threading
 from collections.abc import Iterator
-from typing import Protocol
 
 import numpy as np
 
 from facescale.kernels.arrays import FloatArray, IndexArray, runs
 from facescale.kernels.search.blas import BlasFilter
+from facescale.kernels.search.clumps import Filter, filter_for
 from facescale.kernels.search.ranking import Candidates, closest_people
 from facescale.kernels.search.space import Distance, Pairs, Space, Vectors
 
 _UNRANKED = 1 << 20
-
-
-class Filter(Protocol):
-    def pairs(self, probes: Vectors, top: int) -> Iterator[Pairs]:
-        """Yield batches that hold, between them, every pair that could be in the result."""
 
 
 class Index:
@@ -34,9 +29,9 @@ class Index:
             if integers and integers not in self._filters:
                 from facescale.kernels.vnni.filtering import IntegerFilter
 
-                self._filters[integers] = IntegerFilter(self.space)
+                self._filters[integers] = filter_for(self.space, IntegerFilter)
             elif integers not in self._filters:
-                self._filters[integers] = BlasFilter(self.space)
+                self._filters[integers] = filter_for(self.space, BlasFilter)
             return self._filters[integers]
 
     def search(
@@ -63,8 +58,11 @@ class Index:
             found.append(Candidates(*pairs, self.space.distances(probes, pairs, integers)))
             unranked += len(pairs[0])
             if unranked > _UNRANKED:
-                found, unranked = [closest_people(found, self.space.people, top)], 0
-        return closest_people(found, self.space.people, top)
+                found, unranked = (
+                    [closest_people(found, self.space.people, top, self.people == len(self.space.people))],
+                    0,
+                )
+        return closest_people(found, self.space.people, top, self.people == len(self.space.people))
 
     @functools.cached_property
     def _by_person(self) -> tuple[IndexArray, IndexArray]:

@@ -18,8 +18,11 @@ class Candidates(NamedTuple):
         return Candidates(self.probes[index], self.rows[index], self.distances[index])
 
 
-def closest_people(found: list[Candidates], people: IndexArray, top: int) -> Candidates:
-    """Keep each probe's `top` people at their closest rows, ordered by probe, distance and then row."""
+def closest_people(found: list[Candidates], people: IndexArray, top: int, apart: bool = False) -> Candidates:
+    """Keep each probe's `top` people at their closest rows, ordered by probe, distance and then row.
+
+    `apart` says that no two rows are of one person.
+    """
     pairs = Candidates(*(np.concatenate(column) for column in zip(*found, strict=True)))
     if (pairs.probes[1:] > pairs.probes[:-1]).all():
         return pairs
@@ -27,7 +30,7 @@ def closest_people(found: list[Candidates], people: IndexArray, top: int) -> Can
     # nearly free on pairs that arrive almost in order.
     pairs = pairs.take(np.argsort(pairs.probes * len(people) + pairs.rows, kind="stable"))
     pairs = pairs.take(np.argsort(pairs.probes + 1j * pairs.distances, kind="stable"))
-    if top > 1:
+    if top > 1 and not apart:
         _, first = np.unique(pairs.probes * len(people) + people[pairs.rows], return_index=True)
         pairs = pairs.take(np.sort(first))
     within_top = np.ones(len(pairs.probes), bool)

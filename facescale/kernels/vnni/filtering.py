@@ -2,6 +2,7 @@
 
 Write p̂ and ĝ for a probe and an enrolled vector after rounding. By the triangle inequality
 |p − g| ≥ |p̂ − ĝ| − |p − p̂| − |g − ĝ|, which rules out nearly every pair from its integer product alone.
+Where the enrolled vectors are much shorter than the probe, Cauchy and Schwarz's bound on (p − p̂)·ĝ is tighter.
 """
 
 from collections.abc import Iterator
@@ -22,12 +23,17 @@ from facescale.kernels.vnni.instructions import (
     least_key,
     lowest_bit,
     panels_within,
+    prefetch,
 )
 from facescale.kernels.vnni.layout import aligned, interleaved
 
 _CHUNK = PANELS * PANEL  # enrolled vectors that share a step
 _TILE = 510 * PROBES
 _CAPACITY = 1 << 16
+_FULL = _CAPACITY - PROBES * _CHUNK  # beyond this, the next step might not fit
+_CACHED = 2  # chunks, whose vectors stay in the cache
+_MIXES = 3
+_WAITING = 256  # pairs that are scored together
 _ROUNDING = 2.0**-20  # bounds a key's float32 error, relative to |p̂|² + |ĝ|²
 _TIE = 1 + 1e-9  # distances this close may be in either order in float64, so both are proposed
 # The loops are compiled with fastmath, which rules out infinity.
@@ -40,6 +46,7 @@ class _Rounded(NamedTuple):
     errors: Any  # |x − x̂|
     squares: Any  # |x̂|², lowered by the keys' rounding
     sums: Any  # of the codes
+    trues: Any  # |x|², lowered likewise
 
 
 class _Enrolled(NamedTuple):
@@ -47,6 +54,7 @@ class _Enrolled(NamedTuple):
     heights: Any  # `squares`, in float32
     steps: Any  # of each chunk
     errors: Any  # the largest in each chunk
+    lengths: Any  # the largest |ĝ| in each chunk
     order: Any  # the row that each column holds
     values: Any
     factors: Any
@@ -89,14 +97,16 @@ class IntegerFilter:
         heights[-1] = _PADDING
         heights.ravel()[: len(order)] = rounded.squares[order]
         errors = np.maximum.reduceat(rounded.errors[order], chunks)
+        lengths = np.sqrt(np.maximum.reduceat(rounded.squares[order], chunks)) * (1 + _ROUNDING)
         exact = space.vectors.values, space.vectors.factors, space.people, space.scale, space.slack
-        self.enrolled = _Enrolled(panels, heights, steps, errors, order, *exact)
+        self.enrolled = _Enrolled(panels, heights, steps, errors, lengths, order, *exact)
 
     def _rounded(self, vectors: Vectors, steps: FloatArray | None = None) -> _Rounded:
         count, width = vectors.values.shape
         codes = np.zeros((count + -count % PROBES, width + -width % 4), np.int8)
-        rounded = _Rounded(codes, np.zeros(count) if steps is None else steps, *np.empty((3, count)))
-        _round(vectors.values, vectors.factors, self.space.centre, self.space.scale, np.empty(width), rounded)
+        rounded = _Rounded(codes, np.zeros(count) if steps is None else steps, *np.empty((4, count)))
+        spare = aligned((2, codes.shape[1]), np.float64)
+        _round(vectors.values, vectors.factors, self.space.centre, self.space.scale, *spare, rounded)
         return rounded
 
     def pairs(self, probes: Vectors, top: int) -> Iterator[Pairs]:
@@ -126,14 +136,28 @@ def add_terms(left: Any, right: Any, probes: Any, rows: Any, products: bool, sum
         sums[i] = total
 
 
+@inlined
+def _mix(source: Any, target: Any) -> None:
+    """A rotation that shares each value between two. Repeated, it spreads the few large ones of eigenfaces."""
+    half = len(source) // 2
+    for j in range(half):
+        a, b = source[j] * 0.5**0.5, source[half + j] * 0.5**0.5
+        target[2 * j], target[2 * j + 1] = a + b, a - b
+
+
 @compiled()
-def _round(values: Any, factors: Any, centre: Any, scale: float, framed: Any, out: _Rounded) -> None:
-    """Round each vector in the frame to 8 bits, with its given step or, if that is zero, the finest."""
-    codes, steps, errors, squares, sums = out
+def _round(values: Any, factors: Any, centre: Any, scale: float, framed: Any, spare: Any, out: _Rounded) -> None:
+    """Turn each vector in the frame, and round it to 8 bits with its given step or, if that is zero, the finest."""
+    codes, steps, errors, squares, sums, trues = out
     magnitudes = framed.view(np.int64)
     for face in range(len(values)):
-        for j in range(len(framed)):
+        for j in range(len(centre)):
             framed[j] = (values[face, j] * factors[face] - centre[j]) * scale
+        for j in range(len(centre), len(framed)):
+            framed[j] = 0
+        for _ in range(_MIXES):
+            _mix(framed, spare)
+            _mix(spare, framed)
         step = steps[face]
         if step == 0:
             # Floats without their signs order as integers do, and an integer maximum is vectorised.
@@ -141,15 +165,16 @@ def _round(values: Any, factors: Any, centre: Any, scale: float, framed: Any, ou
             for j in range(len(framed)):
                 peak = max(peak, magnitudes[j] & 0x7FFFFFFFFFFFFFFF)
             step = max(np.int64(peak).view(np.float64) / 127, 1e-18)
-        inverse, error, square, total = 1 / step, 0.0, 0.0, 0.0
+        inverse, error, square, total, true = 1 / step, 0.0, 0.0, 0.0, 0.0
         for j in range(len(framed)):
             code = np.rint(framed[j] * inverse)
             codes[face, j] = np.int32(code)
             error += (framed[j] - code * step) ** 2
             square += code * code
             total += code
+            true += framed[j] ** 2
         steps[face], errors[face], sums[face] = step, np.sqrt(error), total
-        squares[face] = square * step * step * (1 - _ROUNDING)
+        squares[face], trues[face] = square * step * step * (1 - _ROUNDING), true * (1 - 2 * _ROUNDING)
 
 
 @inlined
@@ -184,6 +209,9 @@ def _next_band(
     band, lowest = _limit(cutoff, error, square, enrolled.slack), least_key(scratch.keys, member)
     if lowest > band:
         return done
+    if square < FAR**2:
+        floor = rounded.trues[probe] - 2 * rounded.errors[probe] * enrolled.lengths[chunk]
+        band = min(band, _limit(cutoff, enrolled.errors[chunk], floor, enrolled.slack))
     if cutoff < _NO_CUTOFF:
         return band
     if done < lowest:  # the first band nearly always settles the closest person
@@ -209,8 +237,13 @@ def _propose(
             scratch.keys, member, panel, scratch.done[member]
         )
         while bits:
-            found.probes[count] = probe
-            found.rows[count] = enrolled.order[chunk * _CHUNK + panel * PANEL + lowest_bit(bits)]
+            row = enrolled.order[chunk * _CHUNK + panel * PANEL + lowest_bit(bits)]
+            found.probes[count], found.rows[count] = probe, row
+            if len(enrolled.steps) > _CACHED:
+                prefetch(enrolled.factors, row)
+                prefetch(enrolled.people, row)
+                for j in range(0, min(enrolled.values.shape[1], 8 * LANES) + 1, LANES):
+                    prefetch(enrolled.values, row * enrolled.values.shape[1] + j)
             bits &= bits - 1
             count += 1
     scratch.done[member] = band
@@ -263,27 +296,27 @@ def _scan(
     position: int, values: Any, factors: Any, rounded: _Rounded, enrolled: _Enrolled, found: _Found, scratch: _Scratch
 ) -> tuple[int, int]:
     """Compare groups of probes with chunks from `position` on, until all are done or `found` is full."""
-    count, groups = 0, len(rounded.codes) // PROBES
+    count, scored, groups = 0, 0, len(rounded.codes) // PROBES
     while position < groups * len(enrolled.steps):
-        if count > _CAPACITY - PROBES * _CHUNK:
-            count = _compact(0, count, found, enrolled.slack)
-            if count > _CAPACITY * 3 // 4:
-                break
         chunk, group = divmod(position, groups)
         first, position = group * PROBES, position + 1
         members = min(PROBES, len(values) - first)
         _find_keys(first, members, chunk, rounded, enrolled, scratch)
-        widened = True
-        while widened:
-            start, widened = count, False
+        searching = True
+        while searching:
+            # A probe that has no cutoff yet visits its keys band by band. The others' pairs can wait to be scored.
+            searching = False
             for member in range(members):
                 band = _next_band(first + member, member, chunk, rounded, enrolled, found, scratch)
                 if band > scratch.done[member]:
-                    count, widened = (
-                        _propose(first + member, member, chunk, band, enrolled, found, scratch, count),
-                        True,
-                    )
-            _score(start, count, values, factors, enrolled, found)
-            _tighten(start, count, enrolled, found)
-            count = _compact(start, count, found, enrolled.slack)
+                    count = _propose(first + member, member, chunk, band, enrolled, found, scratch, count)
+                    searching |= found.cutoffs[first + member, -1] == _NO_CUTOFF
+            if searching or count > min(scored + _WAITING, _FULL) or group == groups - 1:
+                _score(scored, count, values, factors, enrolled, found)
+                _tighten(scored, count, enrolled, found)
+                count = scored = _compact(scored, count, found, enrolled.slack)
+        if count > _FULL:
+            count = scored = _compact(0, count, found, enrolled.slack)
+            if count > _CAPACITY * 3 // 4:
+                break
     return position, _compact(0, count, found, enrolled.slack)

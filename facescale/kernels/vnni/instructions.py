@@ -213,6 +213,17 @@ def panels_within(_: Any, keys: Any, member: Any, limit: Any) -> Any:
 
 
 @intrinsic
+def prefetch(_: Any, array: Any, place: Any) -> Any:
+    """Start to bring an item of a contiguous array, counted from its first, into the cache."""
+
+    def emit(e: _Emitter, array: Any, place: Any) -> None:
+        address = e.builder.bitcast(e.builder.gep(array.data, [place]), ir.IntType(8).as_pointer())
+        e.call("llvm.prefetch.p0", ir.VoidType(), address, _I32(0), _I32(2), _I32(1))
+
+    return _emitting(types.void, (array, place), emit)
+
+
+@intrinsic
 def lowest_bit(_: Any, bits: Any) -> Any:
     """The position of the lowest set bit."""
     return _emitting(types.int64, (bits,), lambda e, bits: e.builder.cttz(bits, ir.IntType(1)(0)))
