@@ -96,6 +96,7 @@ def main():
     parser.add_argument("--probes", type=int, default=1_000_000)
     parser.add_argument("--enrolled", type=int, default=PEOPLE)
     parser.add_argument("--method", choices=SETTINGS, default="bpim")
+    parser.add_argument("--runs", type=int, default=3)
     arguments = parser.parse_args()
     folder = arguments.folder.resolve() / str(arguments.probes)
     measuring.prepare()
@@ -112,12 +113,14 @@ def main():
         measuring.call(lambda: fs.identify(*ours, quiet=True)),
         measuring.call(lambda: usual.identify(*peer)),
         check,
+        arguments.runs,
     )
     measuring.compare(
         "`facescale identify`",
         measuring.command("-m", "facescale", "identify", *ours, "--quiet"),
         measuring.command("-m", "benchmarks.usual", *peer),
         check,
+        arguments.runs,
     )
 
 

@@ -52,9 +52,9 @@ class Screen:
             covariance + smooth * _GENERIC * (np.trace(covariance) + 0.01) / np.trace(smooth)
         )
         pull = basis @ (mean @ basis / spreads)
-        matrix = np.vstack([(flat @ basis).T, surprises, flat @ pull])
+        matrix = np.vstack([(flat @ basis).T, surprises, np.zeros(count), flat @ pull])  # a round number of rows
         forms = np.zeros((len(matrix), 3), np.float32)
-        forms[:free, 0], forms[free:-1, 1], forms[:free, 2] = 1 / spreads, 1, 1
+        forms[:free, 0], forms[free:-2, 1], forms[:free, 2] = 1 / spreads, 1, 1
         gaussian = (free * (1 - np.log(free)) - mean @ pull - np.log(spreads).sum()) / 2
         sparse = (
             gaussian + math.lgamma(free / 2) - math.lgamma(free) + free * math.log(2 / math.sqrt(math.pi)) - math.log(2)
@@ -74,7 +74,7 @@ class Screen:
         """Each image's two log likelihood ratios and its squared contrast. (pixel, face) gives (3, face)."""
         free, count = len(values) - 1, values.shape[1]
         sums, (along, sizes) = np.empty((count, 3), np.float32), np.empty((2, count), np.float32)
-        for run in runs(count, 1024):
+        for run in runs(count, 2048):
             coordinates = self.encoder.encode(values[:, run], integers)
             along[run] = coordinates[:, -1]
             np.matmul(np.abs(coordinates, out=coordinates), self.forms[:, 1].copy(), out=sizes[run])

@@ -154,8 +154,9 @@ def identify(
         writers = {n: functools.partial(_write, form, output.stage, x) for n, x in enumerate(names) if x not in done}
         tasks = iter(search.tasks(graph, writers))
         files = [graph.share(done[name]) if name in done else next(tasks) for name in names]
-        whole = [graph.add(form.join, output.stage, job, files)] if form.csv else []
-        files = runner.compute(graph, [*files, *whole], "Identifying")[: len(files)]
+        files = runner.compute(graph, files, "Identifying")
+        if form.csv:  # apart, or else Dask would redo the finished parts of a worker that is lost
+            runner.compute(graph := Graph(), [graph.add(form.join, output.stage, job, tuple(files))])
         totals = np.array([file.split(".")[1:] for file in files], np.int64).sum(axis=0)
         summary = summary | {"decisions": dict(zip(DECISIONS, totals.tolist(), strict=True))}
         form.publish(output, job, files, **summary)

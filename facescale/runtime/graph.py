@@ -8,6 +8,7 @@ import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
+import numpy as np
 from dask.task_spec import DataNode, List, Task, TaskRef
 
 from facescale.errors import FacescaleError
@@ -64,8 +65,15 @@ class Graph:
 def _run(version: str, function: Callable[..., Any], *arguments: Any) -> Any:
     if version != __version__:  # a worker may join after the others were checked
         raise FacescaleError(f"A worker has facescale {__version__}. Install facescale {version} on every worker.")
+    _keep_freed_memory()
     with one_blas_thread():
         return function(*arguments)
+
+
+@functools.cache
+def _keep_freed_memory() -> None:
+    """Once it has freed a block this large, glibc reuses smaller ones, and spares a page fault for each 4 KiB."""
+    np.empty(30 << 20, np.uint8)
 
 
 _lock = threading.Lock()

@@ -8,8 +8,8 @@ from facescale.kernels.arrays import FloatArray, IndexArray, runs
 from facescale.kernels.search.ranking import Candidates, closest_people
 from facescale.kernels.search.space import FAR, Pairs, Space, Vectors
 
-_KEYS = 1 << 18  # a block of keys stays in the level 2 cache
-_COLUMNS = 512
+_KEYS = 1 << 19  # in a block, which stays in the cache
+_COLUMNS = 256
 _HELD = 1 << 20
 
 
@@ -31,7 +31,7 @@ class BlasFilter:
             self.columns = space.vectors.values[self.order].astype(np.float64)
             return
         self.columns = np.ones((len(self.order), len(space.centre) + 2), np.float32)
-        for run in runs(len(self.order), _COLUMNS):
+        for run in runs(len(self.order), 1024):
             framed, squares = self._framed(space.vectors[self.order[run]])
             self.columns[run, :-2], self.columns[run, -2] = -2 * framed, squares * (1 - self.error)
 

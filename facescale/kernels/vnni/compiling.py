@@ -10,7 +10,9 @@ from numba.core.caching import FunctionCache
 # Without `_nrt`, arrays carry no reference counts, whose atomic updates took a tenth of the time.
 _OPTIONS = {"error_model": "numpy", "_nrt": False}
 
-inlined = njit(forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, fastmath=True, **_OPTIONS)
+_INLINE = {"forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True, **_OPTIONS}
+
+inlined, exact = njit(fastmath=True, **_INLINE), njit(fastmath=False, **_INLINE)
 
 
 class _QuickCache(FunctionCache):

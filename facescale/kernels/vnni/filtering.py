@@ -12,7 +12,7 @@ import numpy as np
 
 from facescale.kernels.arrays import FloatArray, runs
 from facescale.kernels.search.space import FAR, Pairs, Space, Vectors
-from facescale.kernels.vnni.compiling import compiled, inlined
+from facescale.kernels.vnni.compiling import compiled, exact, inlined
 from facescale.kernels.vnni.instructions import (
     LANES,
     PANEL,
@@ -61,6 +61,7 @@ class _Enrolled(NamedTuple):
     people: Any
     scale: float
     slack: float
+    nonzero: bool  # a zero vector under cosine is farther than its key says
 
 
 class _Found(NamedTuple):
@@ -98,15 +99,18 @@ class IntegerFilter:
         heights.ravel()[: len(order)] = rounded.squares[order]
         errors = np.maximum.reduceat(rounded.errors[order], chunks)
         lengths = np.sqrt(np.maximum.reduceat(rounded.squares[order], chunks)) * (1 + _ROUNDING)
-        exact = space.vectors.values, space.vectors.factors, space.people, space.scale, space.slack
-        self.enrolled = _Enrolled(panels, heights, steps, errors, lengths, order, *exact)
+        true = space.vectors.values, space.vectors.factors, space.people, space.scale, space.slack
+        self.enrolled = _Enrolled(
+            panels, heights, steps, errors, lengths, order, *true, bool(space.vectors.factors.all())
+        )
 
     def _rounded(self, vectors: Vectors, steps: FloatArray | None = None) -> _Rounded:
         count, width = vectors.values.shape
         codes = np.zeros((count + -count % PROBES, width + -width % 4), np.int8)
         rounded = _Rounded(codes, np.zeros(count) if steps is None else steps, *np.empty((4, count)))
+        mixes = _MIXES if len(self.space.people) > _CACHED * _CHUNK else 0  # they would cost more than they save
         spare = aligned((2, codes.shape[1]), np.float64)
-        _round(vectors.values, vectors.factors, self.space.centre, self.space.scale, *spare, rounded)
+        _round(vectors.values, vectors.factors, self.space.centre, self.space.scale, *spare, mixes, rounded)
         return rounded
 
     def pairs(self, probes: Vectors, top: int) -> Iterator[Pairs]:
@@ -125,15 +129,25 @@ class IntegerFilter:
                 yield found.probes[:count] + run.start, found.rows[:count].copy()
 
 
+@exact
+def _term(left: Any, right: Any, product: bool) -> Any:
+    a, b = np.float64(left), np.float64(right)
+    return a * b if product else (a - b) * (a - b)
+
+
 @compiled(fastmath=False)
 def add_terms(left: Any, right: Any, probes: Any, rows: Any, products: bool, sums: Any) -> None:
     """The sums of `Space.distances`. Without fastmath, they keep their order."""
-    for i in range(len(sums)):
-        probe, row, total = probes[i], rows[i], 0.0
+    last = len(sums) - 1
+    for i in range(0, len(sums), 4):  # four sums at once, since each addition waits for the one before
+        b, c, d = min(i + 1, last), min(i + 2, last), min(i + 3, last)
+        first = second = third = fourth = 0.0
         for j in range(left.shape[1]):
-            a, b = np.float64(left[probe, j]), np.float64(right[row, j])
-            total += a * b if products else (a - b) * (a - b)
-        sums[i] = total
+            first += _term(left[probes[i], j], right[rows[i], j], products)
+            second += _term(left[probes[b], j], right[rows[b], j], products)
+            third += _term(left[probes[c], j], right[rows[c], j], products)
+            fourth += _term(left[probes[d], j], right[rows[d], j], products)
+        sums[i], sums[b], sums[c], sums[d] = first, second, third, fourth
 
 
 @inlined
@@ -146,7 +160,9 @@ def _mix(source: Any, target: Any) -> None:
 
 
 @compiled()
-def _round(values: Any, factors: Any, centre: Any, scale: float, framed: Any, spare: Any, out: _Rounded) -> None:
+def _round(
+    values: Any, factors: Any, centre: Any, scale: float, framed: Any, spare: Any, mixes: int, out: _Rounded
+) -> None:
     """Turn each vector in the frame, and round it to 8 bits with its given step or, if that is zero, the finest."""
     codes, steps, errors, squares, sums, trues = out
     magnitudes = framed.view(np.int64)
@@ -155,7 +171,7 @@ def _round(values: Any, factors: Any, centre: Any, scale: float, framed: Any, sp
             framed[j] = (values[face, j] * factors[face] - centre[j]) * scale
         for j in range(len(centre), len(framed)):
             framed[j] = 0
-        for _ in range(_MIXES):
+        for _ in range(mixes):
             _mix(framed, spare)
             _mix(spare, framed)
         step = steps[face]
@@ -200,6 +216,19 @@ def _find_keys(first: int, members: int, chunk: int, rounded: _Rounded, enrolled
 
 
 @inlined
+def _first_cutoffs(
+    first: int, members: int, factors: Any, rounded: _Rounded, enrolled: _Enrolled, found: _Found, scratch: _Scratch
+) -> None:
+    """The closest person is no farther than the pair with the least key can be."""
+    for member in range(members):
+        probe = first + member
+        square, error = rounded.squares[probe], rounded.errors[probe] + enrolled.errors[0]
+        if factors[probe] > 0 and square < FAR**2:
+            nearest = least_key(scratch.keys, member) + square + 4 * _ROUNDING * (square + enrolled.lengths[0] ** 2)
+            found.cutoffs[probe, 0] = (np.sqrt(max(nearest, 0.0)) + error) ** 2 + enrolled.slack
+
+
+@inlined
 def _next_band(
     probe: int, member: int, chunk: int, rounded: _Rounded, enrolled: _Enrolled, found: _Found, scratch: _Scratch
 ) -> Any:
@@ -209,7 +238,7 @@ def _next_band(
     band, lowest = _limit(cutoff, error, square, enrolled.slack), least_key(scratch.keys, member)
     if lowest > band:
         return done
-    if square < FAR**2:
+    if 4 * enrolled.lengths[chunk] ** 2 < square < FAR**2:
         floor = rounded.trues[probe] - 2 * rounded.errors[probe] * enrolled.lengths[chunk]
         band = min(band, _limit(cutoff, enrolled.errors[chunk], floor, enrolled.slack))
     if cutoff < _NO_CUTOFF:
@@ -302,6 +331,8 @@ def _scan(
         first, position = group * PROBES, position + 1
         members = min(PROBES, len(values) - first)
         _find_keys(first, members, chunk, rounded, enrolled, scratch)
+        if chunk == 0 and found.cutoffs.shape[1] == 1 and enrolled.nonzero:
+            _first_cutoffs(first, members, factors, rounded, enrolled, found, scratch)
         searching = True
         while searching:
             # A probe that has no cutoff yet visits its keys band by band. The others' pairs can wait to be scored.
