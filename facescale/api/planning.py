@@ -21,6 +21,7 @@ from facescale.store.record import Record, find_record
 from facescale.store.stack import block_length
 
 _LIBRARIES = 300 << 20  # bytes in a worker that has loaded Dask, Arrow and Numba
+_MAPS = 40_000  # bytes of a tuned prior's maps, for each pixel
 _ROW = 150  # bytes of a face's names, or of a row of matches
 _GRAM = 4096  # the side of the largest Gram matrix
 
@@ -127,6 +128,7 @@ def _estimate(step: Step, coming: dict[str, _Shape], threads: int) -> Record:
         written = faces.faces * (vector + _ROW // 3 if step.changes_gallery else top * _ROW // 3)
     elif "model" in step.values or "prior" in step.values:
         each += 12 * area
+        shared = _MAPS * area * ("prior" in step.values)
     if step.target:
         coming[step.target.url] = made
     return {

@@ -52,9 +52,9 @@ def upscale(
     >>> fs.upscale(fs.downscale(images, 4), prior)["image"].shape[1:]
     (56, 48)
     """
-    data, target = prior_data(prior), _location(out)
     if noise is not None and not (isinstance(noise, numbers.Real) and 0 <= float(noise) <= 255):
         raise InputError(f"--noise is {noise!r}. Give a standard deviation in grey levels, from 0 to 255.")
+    data, target = prior_data(prior), _location(out)
     grid = data.layout.size
     with running(options) as runner:
         if isinstance(measurement, str):

@@ -53,7 +53,7 @@ class Folder:
 
     def _fetched(self, names: list[str]) -> list[bytes | OSError]:
         try:
-            return remote.requests(self.location, self.location.fs, "cat_file", [{"path": name} for name in names])
+            return remote.requests(self.location, self.location.fs, "cat_file", [((name,), {}) for name in names])
         except FileNotFoundError as error:
             return [error] if len(names) == 1 else [self._fetched([name])[0] for name in names]
 

@@ -13,6 +13,7 @@ from facescale.errors import InputError
 from facescale.kernels.arrays import FloatArray
 from facescale.sources.decoding import BadImageError, has_image_name, is_image
 from facescale.store.location import Location
+from facescale.store.record import RECORD_FILES
 
 Entries = NDArray[np.int64]
 """A row for each file: its length in bytes, then numbers that find it or that change whenever it does."""
@@ -59,7 +60,7 @@ def images_among(files: Iterable[tuple[str, Sequence[int]]], store: Store) -> tu
         if not _LITTER.search(path) and (has_image_name(path) or _holds_image(store, path, np.array([entry]))):
             paths.append(path)
             numbers.extend(entry)
-        else:
+        elif path != RECORD_FILES["images"]:
             ignored += 1
     return paths, np.frombuffer(numbers, np.int64).reshape(-1, ENTRY), ignored
 

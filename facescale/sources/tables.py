@@ -94,7 +94,10 @@ def _parquet(file: Location) -> _Read:
     from pyarrow import parquet
 
     try:
-        table = parquet.read_table(file.path, filesystem=file.fs)
+        whole = not file.is_folder()
+        table = parquet.read_table(
+            pa.BufferReader(file.read()) if whole else file.path, filesystem=None if whole else file.fs
+        )
         table = table.select([n for n, kind in enumerate(table.schema.types) if _is_text_or_number(kind)])
         columns = [[(cell or "").strip() for cell in column.cast(pa.string()).to_pylist()] for column in table.columns]
     except pa.ArrowException as error:

@@ -122,14 +122,22 @@ class Location:
             return {}
         if self.local:
             return dict(sorted(_walk(self.path, "", frozenset())))
-        found = self._ask("find", detail=True, **self._strict_listing).items()
+        found = self._below().items()
         relative = ((path[len(self.path) :].lstrip("/"), info) for path, info in found if path[-1] != "/")
         return dict(sorted((path, _remote_stamp(info)) for path, info in relative))
 
-    @property
-    def _strict_listing(self) -> dict[str, str]:
-        """fsspec's own `find` leaves out a folder whose listing fails, unless it is told to raise."""
-        return {"on_error": "raise"} if type(self.fs).find is AbstractFileSystem.find else {}
+    def _below(self) -> dict[str, Any]:
+        """The description of every file in this remote folder, by its path."""
+        if type(self.fs).find is not AbstractFileSystem.find:
+            return dict(self._ask("find", detail=True))
+        # fsspec's own `find` leaves out a subfolder whose listing fails, even when it is told to raise.
+        found = {}
+        for info in self._ask("ls", detail=True):
+            if info["type"] != "directory":
+                found[info["name"]] = info
+            elif (path := info["name"].rstrip("/")) != self.path:
+                found |= Location(self.fs, path)._below()
+        return found
 
     def read(self) -> bytes:
         return Path(self.path).read_bytes() if self.local else bytes(self._ask("cat_file"))
@@ -151,7 +159,7 @@ class Location:
                     file.seek(start)
                     filled += file.readinto(view[filled : filled + end - start])
         else:
-            calls = [{"path": self.path, "start": start, "end": end} for start, end in ranges if end > start]
+            calls = [((self.path,), {"start": start, "end": end}) for start, end in ranges if end > start]
             for data in remote.requests(self, self.fs, "cat_file", calls):
                 view[filled : filled + len(data)] = data
                 filled += len(data)
@@ -227,7 +235,7 @@ class Location:
             for new, old in names.items():
                 (self / old).move(target / new)
         else:
-            calls = [{"path1": (self / old).path, "path2": (target / new).path} for new, old in names.items()]
+            calls: Any = [(((self / old).path, (target / new).path), {}) for new, old in names.items()]
             remote.requests(target, self.fs, "cp_file", calls)
             self.delete_files(list(names.values()))
 
@@ -239,7 +247,7 @@ class Location:
         """Delete these files inside this folder, and the folders that they leave empty."""
         if self.fs.async_impl:
             with contextlib.suppress(FileNotFoundError):  # then they are deleted one by one
-                remote.requests(self, self.fs, "rm_file", [{"path": (self / name).path} for name in names])
+                remote.requests(self, self.fs, "rm_file", [(((self / name).path,), {}) for name in names])
                 return
         folders = {""}
         for name in names:

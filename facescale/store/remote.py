@@ -51,10 +51,13 @@ def request(place: object, call: Callable[[], Any]) -> Any:
             time.sleep(retries.pause_after(error))
 
 
-def requests(place: object, fs: Any, method: str, calls: Sequence[dict[str, Any]]) -> list[Any]:
-    """The answers to many calls of one method, which are made side by side if the file system can."""
+def requests(place: object, fs: Any, method: str, calls: Sequence[tuple[tuple[str, ...], dict[str, int]]]) -> list[Any]:
+    """The answers to many calls of one method, which are made side by side if the file system can.
+
+    A call is its paths, which file systems give different names, and its options.
+    """
     if not fs.async_impl:
-        return [request(place, lambda call=call: getattr(fs, method)(**call)) for call in calls]  # type: ignore[misc]
+        return [request(place, lambda call=call: getattr(fs, method)(*call[0], **call[1])) for call in calls]  # type: ignore[misc]
     from fsspec.asyn import sync
 
     answers, waiting = [None] * len(calls), list(enumerate(calls))[::-1]
@@ -64,7 +67,7 @@ def requests(place: object, fs: Any, method: str, calls: Sequence[dict[str, Any]
             (number, call), retries = waiting.pop(), _Retries(place)
             while True:
                 try:
-                    answers[number] = await getattr(fs, f"_{method}")(**call)
+                    answers[number] = await getattr(fs, f"_{method}")(*call[0], **call[1])
                     break
                 except Exception as error:
                     await asyncio.sleep(retries.pause_after(error))

@@ -107,5 +107,5 @@ def test_a_damaged_image_without_an_extension_is_not_litter(tmp_path):
 def test_heic_without_its_extra_says_what_to_install(job, tmp_path, monkeypatch):
     (tmp_path / "a.HEIC").write_bytes(heic(Image.fromarray(job.probes[0])))
     monkeypatch.setitem(sys.modules, "pillow_heif", None)
-    with pytest.raises(fs.InputError, match=r"facescale\[heic\]"):
+    with pytest.raises(fs.InputError, match=r"\.\[heic\]"):
         pixels(tmp_path)

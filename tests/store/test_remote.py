@@ -1,6 +1,8 @@
+import http.server
 import io
 import logging
 import random
+import threading
 import traceback
 
 import dask
@@ -59,6 +61,14 @@ def test_a_job_gives_the_same_matches_when_a_twentieth_of_its_requests_fail(job,
     assert Flaky.failures > 20
 
 
+def test_a_failed_listing_never_hides_a_subfolder(tmp_path, monkeypatch):
+    names = [f"{number}/deep/a.png" for number in range(10, 40)]
+    for name in names:
+        Location.of(f"flaky://{tmp_path}/{name}").write(b"")
+    monkeypatch.setattr(Flaky, "share", 0.2)
+    assert list(Location.of(f"flaky://{tmp_path}").files()) == names
+
+
 @given(st.binary(max_size=40), st.lists(st.tuples(st.integers(0, 45), st.integers(-1, 45)), max_size=5))
 def test_a_stream_reads_as_a_file_does(data, steps):
     file = Location.of("memory://stream")
@@ -100,3 +110,22 @@ def test_no_secret_reaches_a_message_a_traceback_or_a_log(job, tmp_path, cli, mo
         signed.read()
     assert "ter2" not in "".join([refused.err, refused.out, repr(signed), str(missing.value), caplog.text])
     assert "ter2" not in "".join(traceback.format_exception(caught.value))
+
+
+def test_a_file_is_read_by_ranges_from_a_web_server(job):
+    pytest.importorskip("aiohttp")
+    data = (job.stack / "image" / "c.0.0.0").read_bytes()
+
+    class Ranges(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            start, end = map(int, self.headers["Range"].removeprefix("bytes=").split("-"))
+            self.send_response(206)
+            self.send_header("Content-Length", end + 1 - start)
+            self.end_headers()
+            self.wfile.write(data[start : end + 1])
+
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Ranges) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        read = Location.of(f"http://127.0.0.1:{server.server_port}/chunk").read_ranges([(3, 9), (50, 60)])
+        server.shutdown()
+    assert read.tobytes() == data[3:9] + data[50:60]

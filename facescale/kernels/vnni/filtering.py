@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from facescale.kernels.arrays import FloatArray, runs
+from facescale.kernels.arrays import runs
 from facescale.kernels.search.space import FAR, Pairs, Space, Vectors
-from facescale.kernels.vnni.compiling import compiled, exact, inlined
+from facescale.kernels.vnni.compiling import compiled, inlined
 from facescale.kernels.vnni.instructions import (
     LANES,
     PANEL,
@@ -26,27 +26,17 @@ from facescale.kernels.vnni.instructions import (
     prefetch,
 )
 from facescale.kernels.vnni.layout import aligned, interleaved
+from facescale.kernels.vnni.rounding import ROUNDING, Rounded, rounding
 
 _CHUNK = PANELS * PANEL  # enrolled vectors that share a step
 _TILE = 510 * PROBES
 _CAPACITY = 1 << 16
 _FULL = _CAPACITY - PROBES * _CHUNK  # beyond this, the next step might not fit
 _CACHED = 2  # chunks, whose vectors stay in the cache
-_MIXES = 3
 _WAITING = 256  # pairs that are scored together
-_ROUNDING = 2.0**-20  # bounds a key's float32 error, relative to |p̂|² + |ĝ|²
 _TIE = 1 + 1e-9  # distances this close may be in either order in float64, so both are proposed
 # The loops are compiled with fastmath, which rules out infinity.
 _NO_CUTOFF, _NO_LIMIT, _PADDING = 1e300, 1e38, 3e38
-
-
-class _Rounded(NamedTuple):
-    codes: Any  # (face, k) int8, padded to whole groups of probes and whole words
-    steps: Any  # the value of one unit of a code
-    errors: Any  # |x − x̂|
-    squares: Any  # |x̂|², lowered by the keys' rounding
-    sums: Any  # of the codes
-    trues: Any  # |x|², lowered likewise
 
 
 class _Enrolled(NamedTuple):
@@ -85,33 +75,25 @@ class IntegerFilter:
 
     def __init__(self, space: Space) -> None:
         self.space = space
+        self.turned = len(space.people) > _CACHED * _CHUNK  # in a small gallery, that costs more than it saves
         # Sorting puts vectors of like size in a chunk, so that an outlier coarsens only its own.
-        own_steps = self._rounded(space.vectors).steps
+        own_steps = rounding(space, space.vectors, self.turned).steps
         order = np.argsort(own_steps)
         chunks = np.arange(0, len(order), _CHUNK)
         steps = np.maximum.reduceat(own_steps[order], chunks)
         shared_steps = np.empty_like(own_steps)
         shared_steps[order] = np.repeat(steps, _CHUNK)[: len(order)]
-        rounded = self._rounded(space.vectors, shared_steps)
+        rounded = rounding(space, space.vectors, self.turned, shared_steps)
         panels = interleaved(rounded.codes[order].view(np.uint8) ^ 128, PANEL)
         heights = aligned((len(panels), PANEL), np.float32)
         heights[-1] = _PADDING
         heights.ravel()[: len(order)] = rounded.squares[order]
         errors = np.maximum.reduceat(rounded.errors[order], chunks)
-        lengths = np.sqrt(np.maximum.reduceat(rounded.squares[order], chunks)) * (1 + _ROUNDING)
+        lengths = np.sqrt(np.maximum.reduceat(rounded.squares[order], chunks)) * (1 + ROUNDING)
         true = space.vectors.values, space.vectors.factors, space.people, space.scale, space.slack
         self.enrolled = _Enrolled(
             panels, heights, steps, errors, lengths, order, *true, bool(space.vectors.factors.all())
         )
-
-    def _rounded(self, vectors: Vectors, steps: FloatArray | None = None) -> _Rounded:
-        count, width = vectors.values.shape
-        codes = np.zeros((count + -count % PROBES, width + -width % 4), np.int8)
-        rounded = _Rounded(codes, np.zeros(count) if steps is None else steps, *np.empty((4, count)))
-        mixes = _MIXES if len(self.space.people) > _CACHED * _CHUNK else 0  # they would cost more than they save
-        spare = aligned((2, codes.shape[1]), np.float64)
-        _round(vectors.values, vectors.factors, self.space.centre, self.space.scale, *spare, mixes, rounded)
-        return rounded
 
     def pairs(self, probes: Vectors, top: int) -> Iterator[Pairs]:
         keys = aligned((PROBES, PANELS + 1, PANEL), np.float32)
@@ -120,7 +102,7 @@ class IntegerFilter:
         buffers = np.empty(_CAPACITY, np.int64), np.empty(_CAPACITY, np.int64), np.empty(_CAPACITY)
         for run in runs(len(probes), _TILE):
             tile = probes[run]
-            rounded = self._rounded(tile)
+            rounded = rounding(self.space, tile, self.turned)
             rounded = rounded._replace(codes=rounded.codes.view(np.int32))
             found = _Found(np.full((len(tile), top), _NO_CUTOFF), np.full((len(tile), top), -1), *buffers)
             position = 0
@@ -129,78 +111,14 @@ class IntegerFilter:
                 yield found.probes[:count] + run.start, found.rows[:count].copy()
 
 
-@exact
-def _term(left: Any, right: Any, product: bool) -> Any:
-    a, b = np.float64(left), np.float64(right)
-    return a * b if product else (a - b) * (a - b)
-
-
-@compiled(fastmath=False)
-def add_terms(left: Any, right: Any, probes: Any, rows: Any, products: bool, sums: Any) -> None:
-    """The sums of `Space.distances`. Without fastmath, they keep their order."""
-    last = len(sums) - 1
-    for i in range(0, len(sums), 4):  # four sums at once, since each addition waits for the one before
-        b, c, d = min(i + 1, last), min(i + 2, last), min(i + 3, last)
-        first = second = third = fourth = 0.0
-        for j in range(left.shape[1]):
-            first += _term(left[probes[i], j], right[rows[i], j], products)
-            second += _term(left[probes[b], j], right[rows[b], j], products)
-            third += _term(left[probes[c], j], right[rows[c], j], products)
-            fourth += _term(left[probes[d], j], right[rows[d], j], products)
-        sums[i], sums[b], sums[c], sums[d] = first, second, third, fourth
-
-
-@inlined
-def _mix(source: Any, target: Any) -> None:
-    """A rotation that shares each value between two. Repeated, it spreads the few large ones of eigenfaces."""
-    half = len(source) // 2
-    for j in range(half):
-        a, b = source[j] * 0.5**0.5, source[half + j] * 0.5**0.5
-        target[2 * j], target[2 * j + 1] = a + b, a - b
-
-
-@compiled()
-def _round(
-    values: Any, factors: Any, centre: Any, scale: float, framed: Any, spare: Any, mixes: int, out: _Rounded
-) -> None:
-    """Turn each vector in the frame, and round it to 8 bits with its given step or, if that is zero, the finest."""
-    codes, steps, errors, squares, sums, trues = out
-    magnitudes = framed.view(np.int64)
-    for face in range(len(values)):
-        for j in range(len(centre)):
-            framed[j] = (values[face, j] * factors[face] - centre[j]) * scale
-        for j in range(len(centre), len(framed)):
-            framed[j] = 0
-        for _ in range(mixes):
-            _mix(framed, spare)
-            _mix(spare, framed)
-        step = steps[face]
-        if step == 0:
-            # Floats without their signs order as integers do, and an integer maximum is vectorised.
-            peak = 0
-            for j in range(len(framed)):
-                peak = max(peak, magnitudes[j] & 0x7FFFFFFFFFFFFFFF)
-            step = max(np.int64(peak).view(np.float64) / 127, 1e-18)
-        inverse, error, square, total, true = 1 / step, 0.0, 0.0, 0.0, 0.0
-        for j in range(len(framed)):
-            code = np.rint(framed[j] * inverse)
-            codes[face, j] = np.int32(code)
-            error += (framed[j] - code * step) ** 2
-            square += code * code
-            total += code
-            true += framed[j] ** 2
-        steps[face], errors[face], sums[face] = step, np.sqrt(error), total
-        squares[face], trues[face] = square * step * step * (1 - _ROUNDING), true * (1 - 2 * _ROUNDING)
-
-
 @inlined
 def _limit(cutoff: float, error: float, square: float, slack: float) -> Any:
     """The largest key of a pair whose squared distance could be within `cutoff`."""
-    return np.float32(min((np.sqrt(cutoff + slack) + error) ** 2 * (1 + _ROUNDING) - square, _NO_LIMIT))
+    return np.float32(min((np.sqrt(cutoff + slack) + error) ** 2 * (1 + ROUNDING) - square, _NO_LIMIT))
 
 
 @inlined
-def _find_keys(first: int, members: int, chunk: int, rounded: _Rounded, enrolled: _Enrolled, scratch: _Scratch) -> None:
+def _find_keys(first: int, members: int, chunk: int, rounded: Rounded, enrolled: _Enrolled, scratch: _Scratch) -> None:
     slopes = scratch.terms.view(np.float32)
     for member in range(members):
         probe = first + member
@@ -217,20 +135,20 @@ def _find_keys(first: int, members: int, chunk: int, rounded: _Rounded, enrolled
 
 @inlined
 def _first_cutoffs(
-    first: int, members: int, factors: Any, rounded: _Rounded, enrolled: _Enrolled, found: _Found, scratch: _Scratch
+    first: int, members: int, factors: Any, rounded: Rounded, enrolled: _Enrolled, found: _Found, scratch: _Scratch
 ) -> None:
     """The closest person is no farther than the pair with the least key can be."""
     for member in range(members):
         probe = first + member
         square, error = rounded.squares[probe], rounded.errors[probe] + enrolled.errors[0]
         if factors[probe] > 0 and square < FAR**2:
-            nearest = least_key(scratch.keys, member) + square + 4 * _ROUNDING * (square + enrolled.lengths[0] ** 2)
+            nearest = least_key(scratch.keys, member) + square + 4 * ROUNDING * (square + enrolled.lengths[0] ** 2)
             found.cutoffs[probe, 0] = (np.sqrt(max(nearest, 0.0)) + error) ** 2 + enrolled.slack
 
 
 @inlined
 def _next_band(
-    probe: int, member: int, chunk: int, rounded: _Rounded, enrolled: _Enrolled, found: _Found, scratch: _Scratch
+    probe: int, member: int, chunk: int, rounded: Rounded, enrolled: _Enrolled, found: _Found, scratch: _Scratch
 ) -> Any:
     """How far to visit a probe's keys next. Close pairs come first, since they tighten the limit for the rest."""
     square, cutoff, done = rounded.squares[probe], found.cutoffs[probe, -1], scratch.done[member]
@@ -322,7 +240,7 @@ def _compact(start: int, end: int, found: _Found, slack: float) -> int:
 
 @compiled()
 def _scan(
-    position: int, values: Any, factors: Any, rounded: _Rounded, enrolled: _Enrolled, found: _Found, scratch: _Scratch
+    position: int, values: Any, factors: Any, rounded: Rounded, enrolled: _Enrolled, found: _Found, scratch: _Scratch
 ) -> tuple[int, int]:
     """Compare groups of probes with chunks from `position` on, until all are done or `found` is full."""
     count, scored, groups = 0, 0, len(rounded.codes) // PROBES
