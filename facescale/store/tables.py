@@ -29,6 +29,7 @@ MATCHES = pa.schema(
 PAIRS = pa.schema(
     [*((name, pa.string()) for name in ("label_a", "label_b", "id_a", "id_b")), MATCHES.field("distance")]
 )
+_OPTIONAL = ("probe_label", "threshold")
 DECISIONS = ("match", "unknown", "not_a_face", "uncalibrated")
 
 # A spreadsheet runs a cell that begins with one of these. An apostrophe in front keeps it text, and text
@@ -66,6 +67,9 @@ class TableFormat:
             # Dictionaries save as much as compression would, in a fraction of its time.
             coded = [name for name in table.column_names if name not in ("probe", "distance")]
             options = {"store_schema": False, "write_statistics": False, "write_page_checksum": True}
+            # A column that is declared free of nulls is written without a flag for each row.
+            fields = [field.with_nullable(field.name in _OPTIONAL) for field in table.schema]
+            table = pa.Table.from_arrays(table.columns, schema=pa.schema(fields))
             parquet.write_table(table, sink, use_dictionary=coded, compression="none", **options)
         file.write(memoryview(sink.getvalue()))
 

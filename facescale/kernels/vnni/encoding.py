@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from facescale.kernels.arrays import GreyArray
 from facescale.kernels.vnni.compiling import compiled
-from facescale.kernels.vnni.instructions import LANES, encode_tile, pair_up
+from facescale.kernels.vnni.instructions import LANES, encode_one, encode_two, pair_up
 from facescale.kernels.vnni.layout import aligned, interleaved, padded
 
 _FACES = 2 * LANES  # looked up at a time
@@ -39,6 +39,8 @@ def _encode(values: Any, tables: Any, panels: Any, terms: Any, pairs: Any, out: 
             # With one table and an odd number of pixels, the last is paired with itself at a weight of zero.
             low, high = (step, step) if len(tables) == 2 else (2 * step, min(2 * step + 1, pixels - 1))
             pair_up(values, low, high, face, tables, pairs, step)
-        for panel in range(len(panels)):
-            for first in range(0, _FACES, LANES):
-                encode_tile(pairs, first, panels, panel, terms, out, face + first)
+        for panel in range(0, len(panels) - 1, 2):
+            for first in range(0, _FACES, LANES // 2):
+                encode_two(pairs, first, panels, panel, terms, out, face + first)
+        for first in range(0, _FACES * (len(panels) % 2), LANES):
+            encode_one(pairs, first, panels, len(panels) - 1, terms, out, face + first)

@@ -121,27 +121,35 @@ def pair_up(_: Any, values: Any, low: Any, high: Any, face: Any, tables: Any, pa
     return _emitting(types.void, (values, low, high, face, tables, pairs, step), emit)
 
 
-@intrinsic
-def encode_tile(_: Any, pairs: Any, first: Any, weights: Any, panel: Any, terms: Any, out: Any, face: Any) -> Any:
-    """Encode 16 faces, from column `first` of `pairs`, into one panel of 16 components.
+def _encode_tile(width: int) -> Any:
+    """An intrinsic that encodes 16 ÷ `width` faces, from column `first` of `pairs`, into `width` panels of 16.
 
-    `pairs` is (step, face) and `weights` is (panel, step, 16), both in words of two int16. `terms` is
+    `pairs` is (step, 32) and `weights` is (panel, step, 16), both in words of two int16. `terms` is
     (panel, 2, 16): the sums' starts, and their float32 scales.
     """
 
     def emit(e: _Emitter, pairs: Any, first: Any, weights: Any, panel: Any, terms: Any, out: Any, face: Any) -> None:
+        panels, pairs.shape[1], weights.shape[2] = [e.plus(panel, n) for n in range(width)], _I64(32), _I64(LANES)
         sums = e.tile(
             "vpdpwssd",
-            [[terms.load(_INTS, panel, 0, 0)]] * LANES,
+            [[terms.load(_INTS, own, 0, 0) for own in panels]] * (LANES // width),
             weights.shape[1],
             lambda step, row: pairs.load(_I32, step, e.plus(first, row)),
-            lambda step, _: weights.load(_INTS, panel, step, 0),
+            lambda step, column: weights.load(_INTS, panels[column], step, 0),
         )
-        scale, column = terms.load(_FLOATS, panel, 1, 0), e.builder.mul(panel, _I64(LANES))
-        for row, (total,) in enumerate(sums):
-            out.store(e.builder.fmul(e.builder.sitofp(total, _FLOATS), scale), e.plus(face, row), column)
+        for own, totals in zip(panels, zip(*sums, strict=True), strict=True):
+            scale, column = terms.load(_FLOATS, own, 1, 0), e.builder.mul(own, _I64(LANES))
+            for row, total in enumerate(totals):
+                out.store(e.builder.fmul(e.builder.sitofp(total, _FLOATS), scale), e.plus(face, row), column)
 
-    return _emitting(types.void, (pairs, first, weights, panel, terms, out, face), emit)
+    def tile(_: Any, pairs: Any, first: Any, weights: Any, panel: Any, terms: Any, out: Any, face: Any) -> Any:
+        return _emitting(types.void, (pairs, first, weights, panel, terms, out, face), emit)
+
+    return intrinsic(tile)
+
+
+# Two panels at once need fewer loads for each product. One serves the last of an odd number.
+encode_one, encode_two = _encode_tile(1), _encode_tile(2)
 
 
 @intrinsic
