@@ -78,15 +78,23 @@ def _keep_freed_memory() -> None:
 
 _lock = threading.Lock()
 _users = 0
-_limits: dict[bool, Any] = {}
+_earlier: dict[str, tuple[Any, int]] = {}  # each limited library, with the threads that it had
 
 
 @functools.cache
-def _controller(with_scipy: bool) -> Any:
+def _libraries(with_scipy: bool) -> list[Any]:
     """SciPy brings a BLAS of its own, so the search for libraries is repeated once it is loaded."""
     from threadpoolctl import ThreadpoolController
 
-    return ThreadpoolController()
+    return list(ThreadpoolController().select(user_api="blas").lib_controllers)
+
+
+def _set_threads(counts: list[tuple[Any, int]]) -> None:
+    """threadpoolctl heeds only the thread that last set a limit, while that thread lives. So this one ends at once."""
+    if counts:
+        setter = threading.Thread(target=lambda: [library.set_num_threads(count) for library, count in counts])
+        setter.start()
+        setter.join()
 
 
 @contextlib.contextmanager
@@ -94,14 +102,16 @@ def one_blas_thread() -> Iterator[None]:
     """Tasks run side by side, and BLAS rounds differently with more threads. The last one out restores it."""
     global _users
     with _lock:
-        with_scipy = "scipy.linalg" in sys.modules
-        if with_scipy not in _limits:
-            _limits[with_scipy] = _controller(with_scipy).limit(limits=1, user_api="blas")
+        wide = [library for library in _libraries("scipy.linalg" in sys.modules) if library.num_threads > 1]
+        for library in wide:
+            _earlier.setdefault(library.filepath, (library, library.num_threads))
+        _set_threads([(library, 1) for library in wide])
         _users += 1
     try:
         yield
     finally:
         with _lock:
             _users -= 1
-            while _limits and not _users:
-                _limits.popitem()[1].restore_original_limits()
+            if not _users:
+                _set_threads(list(_earlier.values()))
+                _earlier.clear()

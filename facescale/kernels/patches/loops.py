@@ -17,14 +17,14 @@ _NARROW, _WIDE = 48, 128  # sums that are kept in registers
 
 
 def in_lanes(array: FloatArray) -> FloatArray:
-    """A view of (row, face) as (group, row, LANES)."""
-    return array.reshape(len(array), -1, LANES).swapaxes(0, 1)
+    """(row, face) as (group, row, LANES)."""
+    return np.ascontiguousarray(array.reshape(len(array), -1, LANES).swapaxes(0, 1), np.float32)
 
 
 def product(matrix: FloatArray, groups: FloatArray) -> FloatArray:
-    """A matrix times (group, row, LANES), as (row, face)."""
-    out = np.empty((len(matrix), len(groups) * LANES), np.float32)
-    np.matmul(matrix, groups, out=in_lanes(out))
+    """A matrix times (group, row, LANES), as (row, face). BLAS may round by a face's place in its group."""
+    out = np.zeros((len(matrix), len(groups) * LANES), np.float32)
+    _multiply(np.require(matrix, np.float32, ["C", "W"]), groups, out)
     return out
 
 
@@ -76,7 +76,14 @@ def _adder(width: int) -> Any:
     return add
 
 
-_add_narrow, _add_wide = _adder(_NARROW), _adder(_WIDE)
+_add_narrow, _add_wide, _add_lanes = _adder(_NARROW), _adder(_WIDE), _adder(LANES)
+
+
+@compiled()
+def _multiply(matrix: FloatArray, groups: FloatArray, out: FloatArray) -> None:
+    for group in range(len(groups)):
+        for row in range(len(matrix)):
+            _add_lanes(matrix[row], groups[group], 0, 1, out[row, group * LANES :])
 
 
 def _padded(array: FloatArray, multiple: int) -> FloatArray:
