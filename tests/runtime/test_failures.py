@@ -142,6 +142,8 @@ def test_a_stopped_command_goes_on_from_its_finished_parts(job, long, tmp_path, 
     with Processes() as processes:
         slow = os.environ | {"DASK_DISTRIBUTED__WORKER__PRELOAD": repr([str(SLOW)]), "DASK_NUM_WORKERS": "1"}
         options = {"env": slow, "stderr": subprocess.PIPE, "text": True, "start_new_session": True}
+        # A shell makes its background jobs ignore Ctrl-C, and they would pass that on.
+        options["preexec_fn"] = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
         process = processes.start(sys.executable, SLOW, *line, *way, "--quiet", **options)
         until(lambda: len(staged(out)) >= 6)
         os.killpg(process.pid, stop)  # as a terminal does
