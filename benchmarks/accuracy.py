@@ -11,7 +11,11 @@ from pathlib import Path
 
 import numpy as np
 from PIL import Image
+from scipy.spatial.distance import cdist
 from skimage import data
+from sklearn.decomposition import PCA
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.pipeline import make_pipeline
 
 import facescale as fs
 from benchmarks import datasets, protocol
@@ -58,11 +62,37 @@ def refused(model, images, **options):
         return (fs.identify(images, gallery, **options).compute()["decision"] == "not_a_face").mean()
 
 
+def comparisons(model, name, number):
+    """Fisherfaces, which is LDA on 80 eigenfaces under cosine, and the tuned method without labels."""
+    (images, labels), draw = protocol.faces(name), protocol.draw(name, number)
+    flat = images.reshape(len(images), -1).astype(np.float32)
+    fisher = make_pipeline(PCA(80, random_state=0), LinearDiscriminantAnalysis())
+    vectors = fisher.fit(flat[draw.training], labels[draw.training]).transform(flat)
+    nearest = cdist(vectors[draw.probes], vectors[draw.enrolled], "cosine").argmin(axis=1)
+    yield "Rank-1, Fisherfaces", np.mean(labels[draw.enrolled][nearest] == labels[draw.probes])
+    unlabelled = fs.train(images[draw.training], pixels_from=model, quiet=True)  # labels do not choose the pixels
+    yield "Rank-1, trained without labels", scores(unlabelled, name, number)["rank1"]["rate"]
+
+
+def error_ratios():
+    """On AT&T's unseen people: of the reconstruction, and of its part within the 80 eigenfaces."""
+    (images, labels), rows = protocol.faces("att"), protocol.draw("att", 0).training
+    unseen = np.delete(images, rows, axis=0)
+    for method in ("bpim", "tuned"):
+        model = fs.train(images[rows], labels=labels[rows], method=method, components=80, pixels=160, quiet=True)
+        basis, centred = model.eigenfaces.reshape(80, -1), (unseen - model.mean).reshape(len(unseen), -1)
+        estimates = (fs.reconstruct(unseen, model)["image"].values - model.mean).reshape(centred.shape)
+        errors = [np.linalg.norm(centred - faces @ basis.T @ basis, axis=1) for faces in (estimates, centred)]
+        ratio = fs.error_ratio(unseen, model, quiet=True).mean()
+        print(f"| Υ, {method} | {ratio:.3f} | {np.mean(errors[0] / errors[1]):.3f} |", flush=True)
+
+
 def measures(model, name, number):
     images = protocol.faces(name)[0]
     scattered = np.random.default_rng(number).random(images.shape[1:]) < 0.1
     upper = np.indices(images.shape[1:])[0] < 0.6 * images.shape[1]
     others = non_faces(model.size)
+    yield from comparisons(model, name, number)
     for title, mask in (("", None), (", a random 10% visible", scattered), (", lower 40% hidden", upper)):
         closed, opened = (scores(model, name, number, open_set=kind, mask=mask) for kind in (False, True))
         yield f"Rank-1{title}", closed["rank1"]["rate"]
@@ -82,6 +112,7 @@ def measures(model, name, number):
 
 
 if __name__ == "__main__":
+    error_ratios()
     for name in sys.argv[2:] or protocol.GRIDS:
         draws = [dict(measures(trained(sys.argv[1], name, number), name, number)) for number in protocol.DRAWS]
         for title in draws[0]:
