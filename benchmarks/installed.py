@@ -39,4 +39,4 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as temporary:
         pca, bpim = np.mean([list(rank1(Path(temporary, str(draw)), draw)) for draw in protocol.DRAWS], axis=0)
     print(f"Rank-1 on AT&T at k = 80: pca {pca:.1f}%, bpim {bpim:.1f}%")
-    sys.exit(abs(pca - 74.5) > 0.5 or bpim < pca - 4)
+    sys.exit(int(abs(pca - 74.5) > 0.5 or bpim < pca - 4))

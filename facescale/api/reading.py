@@ -87,7 +87,7 @@ def without_bad(source: Faces, runner: Runner, out: Location | None, stage: Loca
     if out:
         check_apart(out, [source.origin])
         table = skipped_table(out)
-    sound, skipped = sifted(source, stage, set(stage.entries()) if stage else (), runner)
+    sound, skipped = sifted(source, stage, stage.written() if stage else (), runner)
     report: Record = {"skipped": len(skipped)}
     if table:
         record_skipped(table, str(source), [(name, fault.cause) for name, fault in skipped])

@@ -49,7 +49,10 @@ class Snapshot:
     @classmethod
     def latest(cls, location: Location) -> "Snapshot | None":
         names = [name for name in (location / MANIFESTS).entries() if _MANIFEST.fullmatch(name)]
-        return cls(location, int(names[-1][:-5]), read_json(location / MANIFESTS / names[-1])) if names else None
+        for name in reversed(names):  # an upload that was cut may have used up a number
+            if manifest := read_json(location / MANIFESTS / name):
+                return cls(location, int(names[-1][:-5]), manifest)
+        return None
 
     @property
     def segments(self) -> list[Segment]:

@@ -126,6 +126,10 @@ class Location:
         relative = ((path[len(self.path) :].lstrip("/"), info) for path, info in found if path[-1] != "/")
         return dict(sorted((path, _remote_stamp(info)) for path, info in relative))
 
+    def written(self) -> set[str]:
+        """The files inside this folder, less the empty ones that some object stores make of an upload that was cut."""
+        return {name for name, stamp in self.files().items() if not stamp.startswith("0:")}
+
     def _below(self) -> dict[str, Any]:
         """The description of every file in this remote folder, by its path."""
         if type(self.fs).find is not AbstractFileSystem.find:

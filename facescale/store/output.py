@@ -96,7 +96,7 @@ class Output:
         """Open the stage, and yield the names of the parts that an earlier run left there."""
         (self.stage / MARKERS["matches"]).write(_UNFINISHED + f"Run {uuid.uuid4().hex}\n".encode())
         try:
-            yield set(self.stage.entries())
+            yield self.stage.written()
         finally:
             if self.stage.entries() == [MARKERS["matches"]]:  # a failure left nothing to resume from
                 self._clear()

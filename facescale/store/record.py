@@ -45,7 +45,8 @@ def stage_of(location: Location) -> Location:
 def read_json(location: Location) -> Any:
     """The file's JSON, or None if there is no such file."""
     try:
-        return json.loads(location.read())
+        data = location.read()
+        return json.loads(data) if data or location.local else None  # see `Location.written`
     except (FileNotFoundError, NotADirectoryError):
         return None
     except ValueError as error:

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import facescale as fs
+from facescale.store.location import Location
 from tests.killing import kill_points
 from tests.support import contents, named
 
@@ -93,3 +94,10 @@ def test_a_missing_segment_is_an_error(job, gallery):
     shutil.rmtree(next(path for path in (gallery / "segments").iterdir() if path.is_dir()))
     with pytest.raises(fs.DamagedError, match="missing"):
         fs.identify(job.probes, gallery).compute()
+
+
+def test_a_manifest_that_an_object_store_left_empty_is_passed_over(job, tmp_path):
+    gallery = fs.enroll(job.enrolled, f"memory://{tmp_path}/gallery", model=job.model)
+    (Location.of(gallery) / "manifests" / "0000000001.json").write(b"")
+    assert len(fs.load(gallery)) == 50
+    assert len(fs.enroll(job.probes[:3], gallery, id_prefix="new")) == len(fs.load(gallery)) == 53

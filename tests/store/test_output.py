@@ -84,3 +84,10 @@ def test_the_whole_job_runs_on_another_file_system(job, tmp_path):
     expected = pd.read_parquet(fs.identify(job.stack, job.gallery, tmp_path / "matches"))
     pd.testing.assert_frame_equal(pd.read_parquet(f"{root}/matches"), expected)
     assert pd.read_csv(f"{root}/matches.csv")["label"].tolist() == expected["label"].tolist()
+
+
+def test_a_part_that_a_store_left_empty_is_made_again(job, tmp_path):
+    with mock.patch("facescale.store.output.Output.publish", side_effect=OSError), pytest.raises(OSError):  # noqa: PT011
+        fs.identify(job.stack, job.gallery, tmp_path / "out")
+    max((tmp_path / "out.unfinished").iterdir()).write_bytes(b"")
+    assert len(pd.read_parquet(fs.identify(job.stack, job.gallery, tmp_path / "out"))) == len(job.probes)
