@@ -1,6 +1,6 @@
 """Identify stacked probes of 74×90, beside the usual pipeline.
 
-python -m benchmarks.identify FOLDER [--probes N] [--enrolled N] [--method NAME]
+python -m benchmarks.identify FOLDER [--probes N] [--enrolled N] [--method NAME] [--ways call command] [--runs N]
 
 FOLDER keeps the inputs between runs. A million probes take 13 GB.
 """
@@ -97,6 +97,7 @@ def main():
     parser.add_argument("--enrolled", type=int, default=PEOPLE)
     parser.add_argument("--method", choices=SETTINGS, default="bpim")
     parser.add_argument("--runs", type=int, default=3)
+    parser.add_argument("--ways", nargs="+", choices=["call", "command"], default=["call", "command"])
     arguments = parser.parse_args()
     folder = arguments.folder.resolve() / str(arguments.probes)
     measuring.prepare()
@@ -108,20 +109,16 @@ def main():
     for out in (ours[-1], peer[-1]):
         shutil.rmtree(out, ignore_errors=True)
     check = checker(folder, arguments.probes)
-    measuring.compare(
-        "`fs.identify`",
-        measuring.call(lambda: fs.identify(*ours, quiet=True)),
-        measuring.call(lambda: usual.identify(*peer)),
-        check,
-        arguments.runs,
-    )
-    measuring.compare(
-        "`facescale identify`",
-        measuring.command("-m", "facescale", "identify", *ours, "--quiet"),
-        measuring.command("-m", "benchmarks.usual", *peer),
-        check,
-        arguments.runs,
-    )
+    ways = {
+        "call": (measuring.call(lambda: fs.identify(*ours, quiet=True)), measuring.call(lambda: usual.identify(*peer))),
+        "command": (
+            measuring.command("-m", "facescale", "identify", *ours, "--quiet"),
+            measuring.command("-m", "benchmarks.usual", *peer),
+        ),
+    }
+    for way in arguments.ways:
+        jobs = map(measuring.cached, (ours[0], peer[0]), ways[way])
+        measuring.compare(way, *jobs, check, arguments.runs, warm=way == "call")
 
 
 if __name__ == "__main__":

@@ -55,6 +55,20 @@ def command(*arguments):
     return job
 
 
+def cached(folder, job):
+    """A job that first reads all of its input, since a virtual machine may drop idle pages from its cache."""
+
+    def warm():
+        buffer = bytearray(1 << 24)
+        for path in filter(Path.is_file, folder.rglob("*")):
+            with path.open("rb", buffering=0) as file:
+                while file.readinto(buffer):
+                    pass
+        return job()
+
+    return warm
+
+
 def compare(title, ours, peer, check=lambda: None, runs=5, warm=True):
     """Print the medians of alternating runs, after one of each if `warm`. `check` follows every pair."""
     timings = []
