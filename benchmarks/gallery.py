@@ -7,6 +7,7 @@ calibration  the measured FPIR, with and without people enrolled twice
 changes      2,000 enrolments of one face, and the search after them
 """
 
+import re
 import shutil
 import sys
 import time
@@ -28,10 +29,10 @@ def timed(function, *arguments, **options):
 
 
 def _use(dask_worker):
-    import resource
-
+    # `getrusage` would report the peak of the process that started this one.
+    peak = re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]
     spilled = sum(value for key, value in dask_worker.data.cumulative_metrics.items() if "disk-write" in key)
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024, spilled
+    return int(peak) // 1024, spilled
 
 
 def memory(folder, count=10_000_000):
