@@ -93,7 +93,7 @@ def busy(process):
     return sum(psutil.Process(process.pid).cpu_times()[:2])
 
 
-def scaling(folder, blocks=64, enrolled=100_000, runs=2):
+def scaling(folder, blocks=64, enrolled=100_000, runs=3):
     paths = make_inputs(folder, blocks, BLOCK, enrolled)
     outs, used = {2: folder / "two", 1: folder / "one"}, {}
 
@@ -111,7 +111,7 @@ def scaling(folder, blocks=64, enrolled=100_000, runs=2):
 
     print("| Job | Two workers | One worker | Ratio |")
     title = f"{blocks * BLOCK:,} probes, {enrolled:,} enrolled"
-    measuring.compare(title, lambda: job(2), lambda: job(1), check_both, runs)
+    measuring.compare(title, lambda: job(2), lambda: job(1), check_both, runs, warm=False)
     print(f"Processor time of all processes: {used[2]:.1f} s with two workers, and {used[1]:.1f} s with one.")
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from facescale.kernels.arrays import FloatArray, IndexArray, Size
 
 LANES = 64
-"""Faces in one matrix product. BLAS rounds by the shape of a product, so every face must meet the same shapes."""
+"""Faces in one matrix product."""
 
 
 class Place(NamedTuple):
