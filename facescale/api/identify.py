@@ -15,6 +15,7 @@ from facescale.errors import InputError
 from facescale.pipelines import identify as pipeline
 from facescale.pipelines.calibrate import threshold_for
 from facescale.pipelines.probes import Prober
+from facescale.runtime.graph import one_blas_thread
 from facescale.sources.faces import Faces
 from facescale.store.checks import checksum, fingerprint
 from facescale.store.gallery import Snapshot
@@ -81,7 +82,8 @@ def identify(
             threshold = threshold_for(snapshot, fpir)
         prober, masks = replace(prober, threshold=np.nan if threshold is None else threshold), None
         if model and visible is not None and visible.ndim == 2:
-            prober = prober.through(model.masker(), visible)
+            with one_blas_thread():  # as on a worker, so that the result does not depend on this machine's cores
+                prober = prober.through(model.masker(), visible)
         elif model and visible is not None:
             prober, masks = replace(prober, masker=model.masker()), visible
         search = pipeline.Search(source, snapshot, prober, top, bool(exclude_self), masks)

@@ -10,7 +10,7 @@ from facescale.runtime.runner import Runner
 from facescale.store.gallery import Snapshot
 from facescale.store.names import to_arrow
 from facescale.store.record import Record
-from facescale.store.segment import Keys, Segment, capacity
+from facescale.store.segment import Keys, Segment, among, capacity
 from facescale.store.writer import Writer
 
 
@@ -42,7 +42,7 @@ def manifest_fields(writer: Writer, before: Snapshot, segments: list[Segment], c
 def _more_people(before: list[Segment], after: list[Segment]) -> int:
     shared = {segment.name for segment in before} & {segment.name for segment in after}
     old, new = (distinct(keys_of([s for s in side if s.name not in shared], labels=True)) for side in (before, after))
-    gained, lost = (np.setdiff1d(*sides, assume_unique=True) for sides in ((new, old), (old, new)))
+    gained, lost = new[~among(new, old)], old[~among(old, new)]
     for segment in after:
         if segment.name in shared:
             gained, lost = gained[~segment.holds(gained)], lost[~segment.holds(lost)]
