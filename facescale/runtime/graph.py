@@ -81,9 +81,9 @@ _users = 0
 _earlier: dict[str, tuple[Any, int]] = {}  # each limited library, with the threads that it had
 
 
-@functools.cache
-def _libraries(with_scipy: bool) -> list[Any]:
-    """SciPy brings a BLAS of its own, so the search for libraries is repeated once it is loaded."""
+@functools.lru_cache(1)
+def _libraries(modules: int) -> list[Any]:
+    """Any module may bring a BLAS of its own, as SciPy's do, so the search is repeated when more are loaded."""
     from threadpoolctl import ThreadpoolController
 
     return list(ThreadpoolController().select(user_api="blas").lib_controllers)
@@ -102,15 +102,21 @@ def one_blas_thread() -> Iterator[None]:
     """Tasks run side by side, and BLAS rounds differently with more threads. The last one out restores it."""
     global _users
     with _lock:
-        wide = [library for library in _libraries("scipy.linalg" in sys.modules) if library.num_threads > 1]
+        wide = [library for library in _libraries(len(sys.modules)) if library.num_threads > 1]
         for library in wide:
             _earlier.setdefault(library.filepath, (library, library.num_threads))
         _set_threads([(library, 1) for library in wide])
+        # A BLAS built on OpenMP has a limit for each thread.
+        own = [(library, library.num_threads) for library in wide if library.num_threads > 1]
+        for library, _ in own:
+            library.set_num_threads(1)
         _users += 1
     try:
         yield
     finally:
         with _lock:
+            for library, count in own:
+                library.set_num_threads(count)
             _users -= 1
             if not _users:
                 _set_threads(list(_earlier.values()))
