@@ -7,6 +7,7 @@ calibration  the measured FPIR, with and without people enrolled twice
 changes      2,000 enrolments of one face, and the search after them
 """
 
+import functools
 import re
 import shutil
 import sys
@@ -19,6 +20,7 @@ import pandas as pd
 from distributed import Client, LocalCluster
 
 import facescale as fs
+from benchmarks import datasets
 
 DIMENSIONS = 80
 
@@ -51,23 +53,46 @@ def memory(folder, count=10_000_000):
     print(f"Removed one in {timed(fs.remove, gallery, '5', quiet=True)[1]:.2f} s")
 
 
+def _gaussian(count, twice, random):
+    people = random.standard_normal((count + 50_000, DIMENSIONS), np.float32)
+    people[count - twice : count] = people[:twice]
+    return np.split(people + 0.5 * random.standard_normal(people.shape, np.float32), [count])
+
+
+@functools.cache
+def _lfwcrop():
+    """Each photo, and a noisy copy, by a model of the people who have over 25 photos. Those are left out."""
+    images, labels = datasets.load("lfwcrop")
+    people = np.unique(labels, return_inverse=True)[1]
+    taught = np.bincount(people)[people] > 25
+    model, rows = fs.train(images[taught], labels=labels[taught], quiet=True), np.flatnonzero(~taught)
+    again = (images[rows] * 0.9 + np.random.default_rng(0).integers(0, 20, images[rows].shape)).astype(np.uint8)
+    return model.encode(images[rows]), model.encode(again), people[rows]
+
+
+def _faces(count, twice, random):
+    vectors, again, people = _lfwcrop()
+    order = random.permutation(len(people))
+    rows = random.permutation(order[np.unique(people[order], return_index=True)[1]])[: count - twice]
+    return np.r_[vectors[rows], again[rows[:twice]]], vectors[~np.isin(people, people[rows])]
+
+
 def calibration(folder):
-    for count, seeds in ((1000, 10), (100_000, 3)):
+    for draw, count, seeds in ((_gaussian, 1000, 20), (_gaussian, 100_000, 3), (_faces, 1000, 20)):
         for twice in (0, count // 20):
             rates, found, seconds = [], [], []
             for seed in range(seeds):
-                random = np.random.default_rng(seed)
-                people = random.standard_normal((count + 50_000, DIMENSIONS), np.float32)
-                people[count - twice : count] = people[:twice]
-                enrolled, strangers = np.split(people + 0.5 * random.standard_normal(people.shape, np.float32), [count])
-                gallery, took = timed(fs.enroll, enrolled, folder / f"{count}-{twice}-{seed}", quiet=True)
+                enrolled, strangers = draw(count, twice, np.random.default_rng(seed))
+                gallery, took = timed(fs.enroll, enrolled, folder / "gallery", quiet=True)
                 nearest = gallery.search(strangers)[0]
                 rates.append([100 * np.mean(nearest <= gallery.threshold(fpir)) for fpir in (0.01, 0.001)])
                 pairs = fs.duplicates(gallery, quiet=True)[["label_a", "label_b"]].astype(int) if twice else None
                 found.append(0 if pairs is None else (pairs["label_b"] - pairs["label_a"] == count - twice).sum())
                 seconds.append(took)
+                shutil.rmtree(folder / "gallery")
             cells = [f"{np.median(r):.2f}% ({min(r):.2f} to {max(r):.2f})" for r in zip(*rates, strict=True)]
-            print(f"| {count:,} | {twice:,} | {' | '.join(cells)} | {min(found):,} | {np.median(seconds):.1f} s |")
+            cells += [f"{min(found):,}", f"{np.median(seconds):.1f} s"]
+            print(f"| {draw.__name__[1:]} | {count:,} | {twice:,} | {' | '.join(cells)} |", flush=True)
 
 
 def changes(folder):

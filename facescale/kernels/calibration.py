@@ -15,8 +15,8 @@ FEWEST = 200
 
 _TRUSTED = 64  # distances below a quantile, for it to be read off
 _IMPLAUSIBLE = 30  # times more close pairs than chance explains, for them to be duplicates
-_FITTED = 1000  # pairs that set the line
-_BEND = 0.55  # 1 would be a power law, which is too cautious in many dimensions, and 0.5 about a normal tail
+_FITTED = 600  # pairs that set the line
+_BENDS = np.linspace(0.6, 1.2, 13).tolist()  # 0.5 is about a normal tail, and 1 the power law that look-alikes follow
 
 
 class Curve(NamedTuple):
@@ -54,11 +54,12 @@ def _curve(pairs: FloatArray, neighbours: FloatArray, rivals: int, suspects: int
         return None
     duplicates, unseen = _duplicates(np.log(pairs), total, min(suspects, len(pairs) // 4))
     pairs = pairs[duplicates:]
-    slope = _line(np.log(pairs[:_FITTED]), unseen, total, _TRUSTED // 4)[0]
+    bend = _bend(np.log(pairs), unseen, total)
+    slope = _line(np.log(pairs[:_FITTED]), unseen, total, _TRUSTED // 4, bend)[0]
     seen = np.arange(_TRUSTED // 4, min(_TRUSTED * 2, len(pairs)))
-    intercept = np.mean(np.log(pairs[seen]) - slope * _depth((seen + 1 + unseen) / total))
+    intercept = np.mean(np.log(pairs[seen]) - slope * _depth((seen + 1 + unseen) / total, bend))
     rates = min(_TRUSTED, len(pairs) // 2) / total * np.exp(np.arange(-30, 1))
-    distances = np.exp(intercept + slope * _depth(rates))
+    distances = np.exp(intercept + slope * _depth(rates, bend))
     # Some faces resemble many others, so the commoner rates count faces and not pairs.
     nearest = np.sort(np.where(neighbours >= pairs[0], neighbours, np.inf).min(axis=1))
     ranks = np.unique(np.geomspace(1, np.isfinite(nearest).sum(), 64).astype(int))
@@ -67,23 +68,32 @@ def _curve(pairs: FloatArray, neighbours: FloatArray, rivals: int, suspects: int
     return Curve(np.r_[rates, common[kept]].tolist(), np.r_[distances, nearest[ranks - 1][kept]].tolist())
 
 
-def _depth(rates: FloatArray) -> FloatArray:
-    return np.maximum(-np.log(rates), 0) ** _BEND
+def _depth(rates: FloatArray, bend: float) -> FloatArray:
+    return np.maximum(-np.log(rates), 0) ** bend
 
 
-def _line(logs: FloatArray, unseen: float, total: int, skipped: int) -> tuple[float, float]:
+def _bend(logs: FloatArray, unseen: float, total: int) -> float:
+    """The exponent that makes the closest pairs straightest."""
+    ranks = np.geomspace(_TRUSTED // 2, min(len(logs), 30 * _FITTED), 64).astype(int)
+    depths = (_depth((ranks + unseen) / total, bend) for bend in _BENDS)
+    errors = [np.polyfit(depth, logs[ranks - 1], 1, w=np.sqrt(ranks), full=True)[1][0] for depth in depths]
+    return float(_BENDS[np.argmin(errors)])
+
+
+def _line(logs: FloatArray, unseen: float, total: int, skipped: int, bend: float) -> tuple[float, float]:
     """The slope, which is negative, and the intercept, for the closest of `total` pairs but `unseen` ones."""
-    x, y = _depth((np.arange(skipped, len(logs)) + 1 + unseen) / total), logs[skipped:]
+    x, y = _depth((np.arange(skipped, len(logs)) + 1 + unseen) / total, bend), logs[skipped:]
     slope = min(float((x - x.mean()) @ y / np.square(x - x.mean()).sum()), -1e-9)
     return slope, float(y.mean() - slope * x.mean())
 
 
 def _duplicates(logs: FloatArray, total: int, suspects: int) -> tuple[int, float]:
     """How many pairs are far too close for chance (Benjamini and Hochberg's rule), and how many chance explains."""
-    count, unseen = 0, 0.0
-    for _ in range(6 if suspects else 0):
-        slope, intercept = _line(logs[count : 12 * suspects], unseen, total, suspects - count)
-        chance = total * np.exp(-(np.maximum((logs[:suspects] - intercept) / slope, 0) ** (1 / _BEND)))
+    count, unseen, bend = 0, 0.0, _BENDS[0]
+    for _ in range(8 if suspects else 0):
+        slope, intercept = _line(logs[count : 12 * suspects], unseen, total, suspects - count, bend)
+        chance = total * np.exp(-(np.maximum((logs[:suspects] - intercept) / slope, 0) ** (1 / bend)))
         close = np.flatnonzero(chance * _IMPLAUSIBLE <= np.arange(1, suspects + 1))
         count, unseen = (int(close[-1]) + 1, float(chance[close[-1]])) if len(close) else (0, 0.0)
+        bend = _bend(logs[count:], unseen, total)
     return count, unseen
