@@ -17,10 +17,10 @@ import zarr
 from sklearn.decomposition import PCA
 
 import facescale as fs
-from benchmarks import datasets, measuring, usual
+from benchmarks import datasets, measuring, peers
 
 SIZE = (74, 90)
-PEOPLE = 1000
+PEOPLE, CHUNK = 1000, 4096
 SETTINGS = {"bpim": {"method": "bpim", "components": 80, "pixels": 160}, "default": {}}
 
 
@@ -38,12 +38,12 @@ def make_probes(folder, count):
     array = zarr.create_array(
         folder / "usual.zarr",
         shape=(count, *faces.shape[1:]),
-        chunks=(usual.CHUNK, *faces.shape[1:]),
+        chunks=(CHUNK, *faces.shape[1:]),
         dtype="u1",
         overwrite=True,
     )
-    for start in range(0, count, usual.CHUNK):
-        array[start : start + usual.CHUNK] = datasets.varied(faces, rows[start : start + usual.CHUNK], start)
+    for start in range(0, count, CHUNK):
+        array[start : start + CHUNK] = datasets.varied(faces, rows[start : start + CHUNK], start)
     table = pd.DataFrame(
         {"id": [f"day-{row % 365:03}/frame-{row:08}.jpg" for row in range(count)], "label": names[rows]}
     )
@@ -110,10 +110,10 @@ def main():
         shutil.rmtree(out, ignore_errors=True)
     check = checker(folder, arguments.probes)
     ways = {
-        "call": (measuring.call(lambda: fs.identify(*ours, quiet=True)), measuring.call(lambda: usual.identify(*peer))),
+        "call": (measuring.call(lambda: fs.identify(*ours, quiet=True)), measuring.call(lambda: peers.identify(*peer))),
         "command": (
             measuring.command("-m", "facescale", "identify", *ours, "--quiet"),
-            measuring.command("-m", "benchmarks.usual", *peer),
+            measuring.command("-m", "benchmarks.peers", "identify", *peer),
         ),
     }
     for way in arguments.ways:

@@ -13,10 +13,12 @@ from PIL import Image
 from sklearn.decomposition import PCA
 
 import facescale as fs
-from benchmarks import datasets
+from benchmarks import datasets, patch_loop
 
-_SHARED = {"model", "prior", "mask", "gallery", "album", "usual", "usual_album"}  # by every count on a grid
-_SUFFIXES = {"array": ".zarr", "mask": ".png", "usual": ".npz", "usual_album": ".npz", "usual_enrolled": ".npz"}
+# By every count on a grid.
+_SHARED = {"model", "prior", "paper", "moments", "mask", "gallery", "album", "usual", "usual_album"}
+_SUFFIXES = {"array": ".zarr", "small_array": ".zarr", "mask": ".png", "moments": ".npy"}
+_SUFFIXES |= dict.fromkeys(["usual", "usual_album", "usual_enrolled"], ".npz")
 _ENROLLED, _CHUNK = 1000, 4096
 
 
@@ -79,6 +81,19 @@ class Inputs:
 
     def _prior(self, path):
         fs.train_prior(self._training()[0], path, quiet=True)
+
+    def _paper(self, path):
+        fs.train_prior(self._training()[0], path, method="paper", quiet=True)
+
+    def _moments(self, path):
+        np.save(path, patch_loop.moments(self._training()[0]))
+
+    def _small(self, path):
+        fs.downscale(self.made("stack"), patch_loop.FACTOR, path, quiet=True)
+
+    def _small_array(self, path):
+        small = fs.open_faces(self.made("small"))["image"].to_numpy()
+        zarr.create_array(path, data=small, chunks=(min(self.count, _CHUNK // 4), *small.shape[1:]))
 
     def _mask(self, path):
         Image.fromarray(np.indices(self.size[::-1])[0] < 0.7 * self.size[1]).save(path)

@@ -17,7 +17,7 @@ ROOT = Path(__file__).parent.parent
 _PEAK = """
 import resource, subprocess, sys, time
 start = time.perf_counter()
-subprocess.run(sys.argv[1:], check=True, stdout=sys.stderr)
+subprocess.run(sys.argv[1:], check=True)
 print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
 """
 
@@ -44,12 +44,14 @@ def call(function):
     return job
 
 
-def command(*arguments):
+def command(*arguments, prefix=(), cwd=ROOT, printed=lambda text: None):
     """A job that times a whole Python command, and finds its peak memory in bytes."""
 
     def job():
-        line = [sys.executable, "-c", _PEAK, sys.executable, *map(str, arguments)]
-        seconds, peak = subprocess.run(line, check=True, stdout=subprocess.PIPE, cwd=ROOT).stdout.split()
+        line = [sys.executable, "-c", _PEAK, *prefix, sys.executable, *map(str, arguments)]
+        *lines, last = subprocess.run(line, check=True, stdout=subprocess.PIPE, cwd=cwd, text=True).stdout.splitlines()
+        printed("\n".join(lines))
+        seconds, peak = last.split()
         return float(seconds), int(peak) * (1 if sys.platform == "darwin" else 1024)
 
     return job

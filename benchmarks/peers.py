@@ -3,25 +3,24 @@
 python -m benchmarks.peers VERB INPUT ... OUT [NAME=VALUE ...]
 
 Faces are a face-major Zarr array with a Parquet table of names, or a folder. A gallery is an `.npz` file.
+`workers=N` runs the Dask graphs on N local processes.
 """
 
+import contextlib
 import sys
 from pathlib import Path
 
 import numpy as np
 
 
-def _blocks(faces):
-    """The faces as a Dask array, and their names."""
+def _images(faces):
+    """The faces as a Dask array."""
     import dask.array
-    import pyarrow as pa
-    import zarr
-    from pyarrow import parquet
 
     if Path(faces).suffix == ".zarr":
-        return dask.array.from_zarr(zarr.open_array(faces, mode="r")), parquet.read_table(
-            Path(faces).with_suffix(".names")
-        )
+        import zarr
+
+        return dask.array.from_zarr(zarr.open_array(faces, mode="r"))
     from PIL import Image
 
     def read(paths):
@@ -29,22 +28,33 @@ def _blocks(faces):
 
     paths = sorted(Path(faces).glob("*/*"))
     shape, runs = read(paths[:1]).shape[1:], [paths[start : start + 512] for start in range(0, len(paths), 512)]
-    images = [
-        dask.array.from_delayed(dask.delayed(read, traverse=False)(run), (len(run), *shape), "u1") for run in runs
-    ]
-    names = {"id": [str(path.relative_to(faces)) for path in paths], "label": [path.parent.name for path in paths]}
-    return dask.array.concatenate(images), pa.table(names)
+    return dask.array.concatenate(
+        [dask.array.from_delayed(dask.delayed(read)(tuple(map(str, run))), (len(run), *shape), "u1") for run in runs]
+    )
 
 
-def _each(images, function):
+def _names(faces):
+    import pyarrow as pa
+    from pyarrow import parquet
+
+    if Path(faces).suffix == ".zarr":
+        return parquet.read_table(Path(faces).with_suffix(".names"))
+    paths = sorted(Path(faces).glob("*/*"))
+    return pa.table({"id": [f"{p.parent.name}/{p.name}" for p in paths], "label": [p.parent.name for p in paths]})
+
+
+def _each(images, function, names=None):
+    """Call `function(block, start)` for each block, with its own names if there are any."""
     import dask
     import threadpoolctl
 
-    starts = np.cumsum([0, *images.chunks[0]]).tolist()
-    tasks = [
-        dask.delayed(function)(block, start) for block, start in zip(images.to_delayed().ravel(), starts, strict=False)
-    ]
-    with threadpoolctl.threadpool_limits(1):
+    function, tasks, start = dask.delayed(function), [], 0
+    for block, length in zip(images.to_delayed().ravel(), images.chunks[0], strict=True):
+        # A slice would take the whole table to a worker.
+        own = [] if names is None else [names.take(np.arange(start, start + length))]
+        tasks.append(function(block, start, *own))
+        start += length
+    with threadpoolctl.threadpool_limits(1):  # the blocks run side by side
         return dask.compute(*tasks)
 
 
@@ -62,7 +72,8 @@ def _projector(gallery, mask=None):
         from PIL import Image
 
         basis = np.linalg.pinv((basis * (np.asarray(Image.open(mask)).ravel() > 0)).T).astype(np.float32)
-    return lambda block: block.reshape(len(block), -1).astype(np.float32) @ basis.T - mean @ basis.T
+    offset = mean @ basis.T
+    return lambda block: block.reshape(len(block), -1).astype(np.float32) @ basis.T - offset
 
 
 def _index(vectors):
@@ -74,49 +85,60 @@ def _index(vectors):
 
 
 def ingest(faces, out):
+    if Path(faces).suffix == ".zarr":
+        images = _images(faces)
+        _stored(images, np.asarray, out, images.shape[1:])
+        return
+    from PIL import Image
+
     from benchmarks import pillow_pool
 
-    pillow_pool.ingest(faces, out)
+    pillow_pool.ingest(faces, out, size=Image.open(next(Path(faces).glob("*/*"))).size)
 
 
-def train(faces, out):
+def train(faces, out, method="tuned"):
+    images = _images(faces).compute()
+    if method == "pca":
+        from sklearn.decomposition import PCA
+
+        np.save(out, PCA(80).fit(images.reshape(len(images), -1).astype(np.float32)).components_)
+        return
     import cv2
 
-    images, names = _blocks(faces)
     model = cv2.face.EigenFaceRecognizer_create(80)
-    model.train(list(images.compute()), names["label"].combine_chunks().dictionary_encode().indices.to_numpy())
+    model.train(list(images), _names(faces)["label"].combine_chunks().dictionary_encode().indices.to_numpy())
     np.save(out, model.getEigenVectors())
 
 
 def enroll(faces, model, out):
     from pyarrow import parquet
 
-    (images, names), project = _blocks(faces), _projector(model)
+    project = _projector(model)
     Path(out).mkdir()
-    np.save(Path(out, "vectors"), np.concatenate(_each(images, lambda block, _: project(block))))
-    parquet.write_table(names, Path(out, "names.parquet"))
+    np.save(Path(out, "vectors"), np.concatenate(_each(_images(faces), lambda block, _: project(block))))
+    parquet.write_table(_names(faces), Path(out, "names.parquet"))
 
 
 def identify(faces, gallery, out, top=1, mask=None):
-    """The usual pipeline, with options."""
+    """The usual pipeline: projection on 80 eigenfaces, block by block, then FAISS flat and Parquet."""
     import faiss
     import pyarrow as pa
     from pyarrow import csv, parquet
 
-    (images, names), project, top = _blocks(faces), _projector(gallery, mask), int(top)
+    project, top = _projector(gallery, mask), int(top)
     with np.load(gallery) as stored:
         index, labels, ids = _index(stored["vectors"]), pa.array(stored["labels"]), pa.array(stored["ids"])
     Path(out).mkdir()
 
-    def match(block, start):
+    def match(block, start, names):
         faiss.omp_set_num_threads(1)
         squares, rows = (result.ravel() for result in index.search(project(block), top))
-        own = names.take(np.arange(start, start + len(block)).repeat(top))
+        own = names.take(np.arange(len(block)).repeat(top)) if top > 1 else names
         columns = {"label": labels.take(rows), "match": ids.take(rows), "distance": np.sqrt(squares)}
         write = csv.write_csv if str(out).endswith(".csv") else parquet.write_table
         write(pa.table({"probe": own["id"], "probe_label": own["label"], **columns}), Path(out, f"{start:09}"))
 
-    _each(images, match)
+    _each(_images(faces), match, _names(faces))
 
 
 def evaluate(matches, out):
@@ -145,7 +167,7 @@ def remove(gallery, out):
 
 
 def reconstruct(faces, model, out):
-    images, project, stored = _blocks(faces)[0], _projector(model), dict(np.load(model))
+    images, project, stored = _images(faces), _projector(model), dict(np.load(model))
 
     def estimate(block):
         return np.rint(project(block) @ stored["eigenfaces"] + stored["mean"]).clip(0, 255).reshape(block.shape)
@@ -153,15 +175,33 @@ def reconstruct(faces, model, out):
     _stored(images, estimate, out, images.shape[1:])
 
 
+def train_prior(faces, out, method="paper"):
+    from benchmarks import patch_loop
+
+    np.save(out, sum(_each(_images(faces), lambda block, _: patch_loop.moments(block))))
+
+
+def upscale(faces, moments, out):
+    from benchmarks import patch_loop
+
+    images = _images(faces)
+    shape = tuple(patch_loop.FACTOR * side for side in images.shape[1:])
+    _stored(images, patch_loop.upscaler(np.load(moments), shape), out, shape)
+
+
+def bicubic(faces, out):
+    from benchmarks import patch_loop
+
+    images = _images(faces)
+    _stored(images, patch_loop.bicubic, out, tuple(patch_loop.FACTOR * side for side in images.shape[1:]))
+
+
 def fill(faces, mask, out):
     import cv2
 
-    images, hole = _blocks(faces)[0], np.uint8(cv2.imread(str(mask), cv2.IMREAD_GRAYSCALE) == 0)
+    hole = np.uint8(cv2.imread(str(mask), cv2.IMREAD_GRAYSCALE) == 0)
     _stored(
-        images,
-        lambda block: np.stack([cv2.inpaint(face, hole, 3, cv2.INPAINT_TELEA) for face in block]),
-        out,
-        hole.shape,
+        _images(faces), lambda b: np.stack([cv2.inpaint(f, hole, 3, cv2.INPAINT_TELEA) for f in b]), out, hole.shape
     )
 
 
@@ -169,16 +209,24 @@ def export(faces, out):
     from PIL import Image
 
     Path(out).mkdir()
-    _each(
-        _blocks(faces)[0], lambda block, n: [Image.fromarray(f).save(f"{out}/{n + i}.png") for i, f in enumerate(block)]
-    )
+    _each(_images(faces), lambda b, n: [Image.fromarray(face).save(f"{out}/{n + i}.png") for i, face in enumerate(b)])
 
 
 def inspect(faces, out):
     """Read all of it, as `--verify` does."""
-    Path(out).write_text(str(sum(_each(_blocks(faces)[0], lambda block, _: len(block)))))
+    Path(out).write_text(str(sum(_each(_images(faces), lambda block, _: len(block)))))
+
+
+def _main(verb, *arguments):
+    named = dict(argument.split("=", 1) for argument in arguments if "=" in argument)
+    with contextlib.ExitStack() as exits:
+        if workers := named.pop("workers", None):
+            from distributed import Client
+
+            local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 50}
+            exits.enter_context(Client(n_workers=int(workers), threads_per_worker=1, **local))
+        globals()[verb](*(argument for argument in arguments if "=" not in argument), **named)
 
 
 if __name__ == "__main__":
-    named = dict(argument.split("=", 1) for argument in sys.argv if "=" in argument)
-    globals()[sys.argv[1]](*(argument for argument in sys.argv[2:] if "=" not in argument), **named)
+    _main(*sys.argv[1:])

@@ -15,14 +15,13 @@ import numpy as np
 import threadpoolctl
 import xarray as xr
 import zarr
-from PIL import Image
 
 import facescale as fs
 from benchmarks import datasets, measuring
+from benchmarks.patch_loop import FACTOR, bicubic, moments, upscaler
 from benchmarks.upscale_quality import METHODS, averaged, prior, psnr, split
 
-SIDE, FACTOR, PATCH, STEP, CHUNK = 64, 4, 16, 8, 1024
-CORNERS = [(y, x) for y in range(0, SIDE - PATCH + 1, STEP) for x in range(0, SIDE - PATCH + 1, STEP)]
+SIDE, CHUNK = 64, 1024
 
 
 def make_inputs(folder, count):
@@ -43,30 +42,6 @@ def make_inputs(folder, count):
         folder / "peer.zarr", data=small, chunks=(CHUNK, *small.shape[1:]), compressors=None, overwrite=True
     )
     fs.downscale(folder / "large.zarr", FACTOR, folder / "small.zarr", quiet=True)
-
-
-def bicubic(small):
-    return np.stack([np.asarray(Image.fromarray(face).resize((SIDE, SIDE), Image.BICUBIC)) for face in small])
-
-
-def patch_loop(training):
-    """The paper's method, with one float32 product for each patch of a chunk of faces."""
-    maps, covers = [], np.zeros((SIDE, SIDE), np.float32)
-    for y, x in CORNERS:
-        patches = training[:, y : y + PATCH, x : x + PATCH].astype(float)
-        seen = patches.reshape(len(patches), -1, FACTOR, PATCH // FACTOR, FACTOR).mean(axis=(2, 4))
-        solved = np.linalg.lstsq(seen.reshape(len(seen), -1), patches.reshape(len(seen), -1))[0]
-        maps.append(solved.astype(np.float32))
-        covers[y : y + PATCH, x : x + PATCH] += 1
-
-    def upscale(small):
-        small, total = small.astype(np.float32), np.zeros((len(small), SIDE, SIDE), np.float32)
-        for (y, x), matrix in zip(CORNERS, maps, strict=True):
-            seen = small[:, y // FACTOR : (y + PATCH) // FACTOR, x // FACTOR : (x + PATCH) // FACTOR]
-            total[:, y : y + PATCH, x : x + PATCH] += (seen.reshape(len(seen), -1) @ matrix).reshape(-1, PATCH, PATCH)
-        return np.rint(total / covers).clip(0, 255).astype(np.uint8)
-
-    return upscale
 
 
 def run_peer(function, folder):
@@ -137,7 +112,9 @@ def main():
     if arguments.growth:
         growth(folders)
     else:
-        compare(folders[0], "paper", "`paper`, beside the NumPy loop", patch_loop(split("lfwcrop")[0]))
+        compare(
+            folders[0], "paper", "`paper`, beside the NumPy loop", upscaler(moments(split("lfwcrop")[0]), (SIDE, SIDE))
+        )
         compare(folders[0], "tuned", "`tuned`, beside Pillow's bicubic", bicubic)
 
 
