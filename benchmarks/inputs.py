@@ -17,7 +17,7 @@ from benchmarks import datasets, patch_loop
 
 # By every count on a grid.
 _SHARED = {"model", "prior", "paper", "moments", "mask", "gallery", "album", "usual", "usual_album"}
-_SUFFIXES = {"array": ".zarr", "small_array": ".zarr", "mask": ".png", "moments": ".npy"}
+_SUFFIXES = {"array": ".zarr", "small": ".zarr", "small_array": ".zarr", "mask": ".png", "moments": ".npy"}
 _SUFFIXES |= dict.fromkeys(["usual", "usual_album", "usual_enrolled"], ".npz")
 _ENROLLED, _CHUNK = 1000, 4096
 

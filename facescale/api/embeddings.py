@@ -63,12 +63,7 @@ def opened_vectors(
     source: Any, cosine: bool, options: Mapping[str, Any], runner: Runner, out: Location | None, advice: str
 ) -> Faces:
     """Embeddings. `advice` is for a user who gave images."""
-    try:
-        vectors = _vectors(source, options, cosine)
-    except InputError as error:
-        if "and no vectors" not in str(error):
-            raise
-        vectors = None
+    vectors = _vectors(source, options, cosine)
     if vectors is None:
         raise InputError(f"Expected embeddings: a 2-D array, an .npz file with `vectors`, or Parquet. {advice}")
     rule = isinstance(options.get("labels"), str) and options["labels"] != "none"

@@ -11,7 +11,7 @@ from facescale.api.faces import open_faces
 from facescale.api.reading import ReadOptions, opened
 from facescale.api.running import Options, running
 from facescale.errors import InputError
-from facescale.kernels.arrays import Size
+from facescale.kernels.arrays import Size, random_turns
 from facescale.kernels.scores import RIGHT, STRANGER, WRONG, operating_points, share
 from facescale.pipelines.evaluate import Tally, tally
 from facescale.pipelines.pictures import pictures
@@ -157,10 +157,7 @@ def split(
     names, people = np.unique(labels.astype(str), return_inverse=True)
     people, trained = random.permutation(len(names))[people], round(training * len(names))
     known = trained + round((1 - strangers) * (len(names) - trained))
-    order = random.permutation(len(people))
-    order = order[np.argsort(people[order], kind="stable")]
-    photo = np.empty_like(order)
-    photo[order] = np.arange(len(order)) - np.searchsorted(people[order], people[order])
+    photo = random_turns(people, random)
     enrolled = (people >= trained) & (people < known) & (photo < checked.whole("photos", photos, 1, 10**9))
     roles = people < trained, enrolled, (people >= trained) & ~enrolled
     if not all(role.any() for role in roles):

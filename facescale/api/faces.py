@@ -19,6 +19,8 @@ from facescale.store.record import described, open_record, stage_of
 if TYPE_CHECKING:
     import xarray
 
+_WRITERS = {"stack": write_stack, "images": export_images}
+
 
 def open_faces(faces: Any, size: Size | str | None = None, **options: Unpack[ReadOptions]) -> "xarray.Dataset":
     """Any source as a lazy Dataset: `image` (face, y, x), with the coordinates `id` and `label`.
@@ -51,7 +53,7 @@ def ingest(
     >>> fs.ingest("photos", "photos-24x28.zarr", size="24x28", quiet=True)["size"]
     [24, 28]
     """
-    return _write(write_stack, "stack", faces, Location.of(stack), size, overwrite, options)
+    return _write("stack", faces, Location.of(stack), size, overwrite, options)
 
 
 def export(
@@ -68,18 +70,15 @@ def export(
     2
     """
     target = Location.of(out)
-    write, kind = (write_stack, "stack") if target.suffix == ".zarr" else (export_images, "images")
-    return _write(write, kind, faces, target, size, overwrite, options)
+    return _write(kind_at(target), faces, target, size, overwrite, options)
 
 
-def _write(
-    write: Any, kind: str, faces: Any, target: Location, size: Any, overwrite: bool, options: Options
-) -> Written:
+def _write(kind: str, faces: Any, target: Location, size: Any, overwrite: bool, options: Options) -> Written:
     with running(options) as runner:
         if options.get("skip_bad") and not stage_of(target).exists():  # refuse before any face is decoded
             Output(target, kind, overwrite).claim(None, [])
         source = opened(faces, parse_size(size), options, runner, target)
-        write(source, target, overwrite, runner)
+        _WRITERS[kind](source, target, overwrite, runner)
     return Written(described(target, open_record(target, kind)), **source.report)
 
 
@@ -87,7 +86,7 @@ def delivered(faces: Faces, target: Location | None, overwrite: bool, runner: Ru
     """Faces that are made from others: written to `target`, or else as a lazy Dataset."""
     if target is None:
         return as_dataset(faces)
-    (write_stack if kind_at(target) == "stack" else export_images)(faces, target, overwrite, runner, title)
+    _WRITERS[kind_at(target)](faces, target, overwrite, runner, title)
     return Written(described(target, open_record(target, kind_at(target))), **faces.report)
 
 

@@ -36,3 +36,12 @@ def renumbered(rows: IndexArray) -> tuple[IndexArray, IndexArray]:
     used, numbers = np.flatnonzero(present), np.empty(len(present), np.int32)
     numbers[used] = np.arange(len(used))
     return used, numbers[rows]
+
+
+def random_turns(groups: IndexArray, random: np.random.Generator) -> IndexArray:
+    """Number the members of each group from 0, in a random order."""
+    order = random.permutation(len(groups))
+    order = order[np.argsort(groups[order], kind="stable")]
+    turns = np.empty_like(order)
+    turns[order] = np.arange(len(order)) - np.searchsorted(groups[order], groups[order])
+    return turns

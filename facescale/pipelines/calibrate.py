@@ -49,8 +49,8 @@ def _sampled_curve(gallery: Snapshot, runner: Runner) -> Curve | None:
         if len(inside := rows[(rows >= start) & (rows < start + len(segment))] - start):
             pieces.append(graph.add(_taken, segment, inside))
         start += len(segment)
-    sample = graph.add(_joined, pieces)
-    found = [graph.add(_neighbours, distance, sample, run, work=run.stop - run.start) for run in runs(count, 4096)]
+    sample = graph.add(_indexed, distance, pieces)
+    found = [graph.add(_neighbours, sample, run, work=run.stop - run.start) for run in runs(count, 4096)]
     return runner.compute(graph, [graph.add(_curve, sample, found)], "Calibrating")[0]  # type: ignore[no-any-return]
 
 
@@ -58,21 +58,19 @@ def _taken(segment: Segment, rows: IndexArray) -> tuple[FloatArray, Names]:
     return segment.vectors()[rows], segment.names().take(to_arrow(rows))
 
 
-def _joined(pieces: list[tuple[FloatArray, Names]]) -> tuple[FloatArray, IndexArray]:
+def _indexed(distance: Distance, pieces: list[tuple[FloatArray, Names]]) -> Index:
     vectors, names = zip(*pieces, strict=True)
-    return np.concatenate(vectors), numbered(pa.concat_tables(names)["label"])[0]
+    return Index(distance, np.concatenate(vectors), numbered(pa.concat_tables(names)["label"])[0])
 
 
-def _neighbours(distance: Distance, sample: tuple[FloatArray, IndexArray], run: slice) -> FloatArray:
-    vectors, people = sample
-    found = Index(distance, vectors, people).search(
-        vectors[run], NEIGHBOURS + 1, use_integers(len(people) * vectors.size)
-    )
+def _neighbours(sample: Index, run: slice) -> FloatArray:
+    vectors, people = sample.space.vectors.values, sample.space.people
+    found = sample.search(vectors[run], NEIGHBOURS + 1, use_integers(len(people) * vectors.size))
     distances = np.where(people[found.rows] == people[run][found.probes], np.inf, found.distances)
     return np.sort(distances.reshape(run.stop - run.start, -1), axis=1)[:, :-1]
 
 
-def _curve(sample: tuple[FloatArray, IndexArray], found: list[FloatArray]) -> Curve | None:
-    counts = np.bincount(sample[1])
+def _curve(sample: Index, found: list[FloatArray]) -> Curve | None:
+    counts = np.bincount(sample.space.people)
     rivals = counts.sum() - counts @ counts // counts.sum()
     return Curve.of_neighbours(np.concatenate(found), int(rivals)) if len(counts) > 1 else None

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from facescale.kernels.arrays import GreyArray, IndexArray, transposed
+from facescale.kernels.arrays import GreyArray, IndexArray, random_turns, transposed
 from facescale.runtime.graph import Graph, Ref
 from facescale.sources.faces import Faces, Reader
 from facescale.store.names import Names, numbered
@@ -37,12 +37,9 @@ def people_of(names: Names) -> IndexArray:
 
 def _order(people: IndexArray, most: int) -> IndexArray:
     random, counts = np.random.default_rng(0), np.bincount(people)
-    shuffled = random.permutation(len(people))
-    rows = shuffled[np.argsort(people[shuffled], kind="stable")]
-    photo = np.arange(len(rows)) - np.searchsorted(people[rows], people[rows])
-    turn = random.permutation(len(counts))[people[rows]]
+    photo, turn = random_turns(people, random), random.permutation(len(counts))[people]
     # People with one photo teach nothing about a person's variation, so they come after the others' first few.
-    return rows[np.lexsort([turn, counts[people[rows]] < 2, photo // _PHOTOS])[:most]]
+    return np.lexsort([photo, turn, counts[people] < 2, photo // _PHOTOS])[:most]
 
 
 def _taken(reader: Reader, rows: IndexArray) -> GreyArray:

@@ -45,11 +45,15 @@ class _RawArray:
         return data.view(self.dtype).reshape(*self.shape[:axis], stop - start, *self.shape[axis + 1 :])
 
 
+class NoSuchArrayError(InputError):
+    pass
+
+
 def _chosen(file: Location, names: Collection[str], name: str | None) -> str:
     """The array that holds the faces."""
     if found := next((found for found in ([name] if name else ["images", "image"]) if found in names), None):
         return found
-    raise InputError(
+    raise NoSuchArrayError(
         f"{file} holds {', '.join(names) or 'nothing':.200}, and no {name or 'images'}. "
         "Name the array of faces with --array. Any labels and ids must be named `labels` and `ids`."
     )

@@ -128,7 +128,10 @@ def open_embeddings(source: Any, columns: Columns, labels: Any, cosine: bool) ->
             check_present(location)
         if (groups := row_groups(location, replace(columns, labelled=labels is None))) is not None:
             return _from_parquet(location, groups, cosine)
-        found = _in_file(location)
+        try:
+            found = _in_file(location)
+        except array_files.NoSuchArrayError:
+            return None
     elif is_instance(source, "xarray", "DataArray"):
         ids, own = (source[name].values if name in source.coords else None for name in ("id", "label"))
         found = ArraySource(source.data, source.data.__getitem__, ids, own)

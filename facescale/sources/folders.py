@@ -144,12 +144,18 @@ def list_folder(folder: Location, pattern: str = "**") -> Listing:
     return Listing(folder, store, paths, entries, folder.name, ignored=ignored)
 
 
-def list_pattern(location: Location) -> Listing | None:
-    """The images that match, if the path is a pattern. A folder's real name is never taken as one."""
+def split_pattern(location: Location) -> tuple[Location, str]:
+    """A folder, and the pattern inside it, if there is one. A folder's real name is never taken as a pattern."""
     folder = location
     while glob.has_magic(folder.path) and not folder.is_folder():
         folder = folder.parent
-    return None if folder is location else list_folder(folder, location.path[len(folder.path) :].lstrip("/"))
+    return folder, location.path[len(folder.path) :].lstrip("/")
+
+
+def list_pattern(location: Location) -> Listing | None:
+    """The images that match, if the path is a pattern."""
+    folder, pattern = split_pattern(location)
+    return list_folder(folder, pattern) if pattern else None
 
 
 def list_named(origin: Location, folder: Location, paths: list[str]) -> Listing:

@@ -1,17 +1,19 @@
 """Embeddings in Parquet: a file, a folder of files or a glob."""
 
-import fnmatch
-import glob
+import re
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from fsspec.utils import glob_translate
 
 from facescale.errors import InputError
 from facescale.kernels.arrays import FloatArray
 from facescale.sources.arrays import RowNames
+from facescale.sources.folders import split_pattern
+from facescale.sources.tables import PARQUET
 from facescale.store.checks import fingerprint
 from facescale.store.location import Location
 from facescale.store.names import Names, positions, to_arrow, to_numpy
@@ -93,18 +95,13 @@ def _opened(file: Location, stream: Any) -> Any:
 
 def _files(location: Location) -> dict[Location, str]:
     if location.exists() and not location.is_folder():
-        return {location: location.stamp()} if location.suffix in (".parquet", ".pq") else {}
-    folder = location
-    while glob.has_magic(folder.path) and not folder.is_folder():
-        folder = folder.parent
-    pattern = location.path[len(folder.path) :].lstrip("/") or "*"
+        return {location: location.stamp()} if location.suffix in PARQUET else {}
+    folder, pattern = split_pattern(location)
+    wanted = re.compile(glob_translate(pattern or "**")).match
     return {
         folder / path: stamp
         for path, stamp in folder.files().items()
-        if path.lower().endswith((".parquet", ".pq"))
-        and not any(name[0] in "._" for name in path.split("/"))
-        and (fnmatch.fnmatchcase(path, pattern.replace("**/", "*")))
-        and ((pattern == "*" and folder is location) or "**" in pattern or path.count("/") == pattern.count("/"))
+        if path.lower().endswith(PARQUET) and wanted(path) and not any(name[0] in "._" for name in path.split("/"))
     }
 
 

@@ -24,6 +24,9 @@ class Index:
         self._filters: dict[bool, Filter] = {}
         self._lock = threading.Lock()
 
+    def __reduce__(self) -> tuple[type, tuple[Distance, FloatArray, IndexArray]]:
+        return Index, (self.space.distance, self.space.vectors.values, self.space.people)
+
     def _filter(self, integers: bool) -> Filter:
         with self._lock:
             if integers and integers not in self._filters:
