@@ -26,6 +26,7 @@ Where = str | os.PathLike[str]
 Bytes = bytes | memoryview
 
 _READ_AHEAD = 1 << 20
+_WRITES = 8  # tries, since another job that tidies a shared folder may delete the draft or the folder
 
 
 @dataclass(frozen=True)
@@ -96,7 +97,7 @@ class Location:
 
     def is_folder(self) -> bool:
         # fsspec's `isdir` takes a failed request for a no.
-        return Path(self.path).is_dir() if self.local else (self.info() or {}).get("type") == "directory"
+        return os.path.isdir(self.path) if self.local else (self.info() or {}).get("type") == "directory"
 
     def size(self) -> int:
         return int(self._ask("size"))
@@ -107,11 +108,15 @@ class Location:
 
     def stamp(self) -> str:
         """Text that changes whenever this file does."""
-        return _stamp(Path(self.path).stat()) if self.local else _remote_stamp(self._ask("info"))
+        return _stamp(os.stat(self.path)) if self.local else _remote_stamp(self._ask("info"))
 
     def entries(self) -> list[str]:
         """The sorted names directly inside this folder."""
         if not self.is_folder():
+            return []
+        if self.local:
+            with contextlib.suppress(FileNotFoundError):  # another job has just deleted it
+                return sorted(os.listdir(self.path))
             return []
         paths = (path.rstrip("/") for path in self._ask("ls", detail=False))
         return sorted(posixpath.basename(path) for path in paths if path != self.path)
@@ -144,12 +149,15 @@ class Location:
         return found
 
     def read(self) -> bytes:
-        return Path(self.path).read_bytes() if self.local else bytes(self._ask("cat_file"))
+        if not self.local:
+            return bytes(self._ask("cat_file"))
+        with open(self.path, "rb", buffering=0) as file:
+            return file.readall()
 
     def open(self) -> IO[bytes]:
         """A seekable stream of this file."""
         if self.local:
-            return Path(self.path).open("rb")
+            return open(self.path, "rb")
         ranges = remote.RangeStream(self.size(), lambda start, end: self.read_ranges([(start, end)]))
         return io.BufferedReader(ranges, _READ_AHEAD)
 
@@ -158,7 +166,7 @@ class Location:
         result = np.empty(sum(end - start for start, end in ranges), np.uint8)
         view, filled = result.data, 0
         if self.local:
-            with Path(self.path).open("rb", buffering=0) as file:
+            with open(self.path, "rb", buffering=0) as file:
                 for start, end in ranges:
                     file.seek(start)
                     filled += file.readinto(view[filled : filled + end - start])
@@ -180,11 +188,26 @@ class Location:
         if not self.local:
             self._create(bytes(data)) if exclusive else self._ask("pipe_file", bytes(data))
             return
-        with self.writing(exclusive=exclusive) as file:
-            file.write(data)
-            if durable:
-                file.flush()
-                os.fsync(file.fileno())
+        for tries in range(1, _WRITES + 1):
+            try:
+                with self.writing(exclusive=exclusive) as file:
+                    file.write(data)
+                    if durable:
+                        file.flush()
+                        os.fsync(file.fileno())
+                return
+            except FileNotFoundError:
+                if tries == _WRITES:
+                    raise
+
+    def write_directly(self, data: Bytes) -> None:
+        """Quicker than `write`, but a kill may leave a new file cut short, so a later file must vouch for it."""
+        if self.local:
+            with contextlib.suppress(OSError), open(self.path, "xb") as file:
+                file.write(data)
+                file.close()
+                return
+        self.write(data)
 
     def _create(self, data: bytes) -> None:
         try:
@@ -211,7 +234,7 @@ class Location:
             return
         self._make_parent()
         try:
-            with Path(draft.path).open("wb") as file:
+            with open(draft.path, "wb") as file:
                 yield file
             os.link(draft.path, self.path) if exclusive else draft.move(self)
         except OSError as error:
@@ -222,13 +245,14 @@ class Location:
             draft.delete()
 
     def _make_parent(self) -> None:
-        if not Path(self.path).parent.is_dir():
-            Path(self.path).parent.mkdir(parents=True, exist_ok=True)
+        if not os.path.isdir(folder := posixpath.dirname(self.path)):
+            with contextlib.suppress(FileExistsError):  # if it is no folder, the write says so
+                os.makedirs(folder)
 
     def move(self, target: "Location") -> None:
         if self.local:
             target._make_parent()
-            Path(self.path).replace(target.path)
+            os.replace(self.path, target.path)
         else:
             self._ask("cp_file", target.path)
             self.delete()
@@ -245,7 +269,7 @@ class Location:
 
     def delete(self) -> None:
         with contextlib.suppress(FileNotFoundError):
-            self._ask("rm_file")
+            os.unlink(self.path) if self.local else self._ask("rm_file")
 
     def delete_files(self, names: Sequence[str]) -> None:
         """Delete these files inside this folder, and the folders that they leave empty."""
@@ -260,7 +284,7 @@ class Location:
                 folders.add(name)
         for name in sorted(folders, reverse=True) if self.local else ():
             with contextlib.suppress(OSError):
-                Path(self.path, name).rmdir()
+                os.rmdir(posixpath.join(self.path, name))
 
 
 def _stamp(stat: os.stat_result) -> str:
@@ -285,5 +309,5 @@ def _walk(folder: str, prefix: str, above: frozenset[str]) -> Iterator[tuple[str
                 yield from _walk(entry.path, f"{prefix}{entry.name}/", above | {real})
             elif entry.is_file():
                 yield prefix + entry.name, _stamp(entry.stat())
-            elif entry.is_symlink() and not Path(entry.path).exists():
+            elif entry.is_symlink() and not os.path.exists(entry.path):
                 yield prefix + entry.name, ""  # reading it reports the broken link
