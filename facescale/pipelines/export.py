@@ -1,17 +1,15 @@
 """Write faces as a folder of PNG files named after their ids."""
 
-import io
 import json
 import posixpath
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from PIL import Image
-from PIL.PngImagePlugin import PngInfo
 
-from facescale.kernels.arrays import GreyArray, Size, transposed
+from facescale.kernels.arrays import GreyArray, Size, runs, transposed
 from facescale.runtime.graph import Graph
 from facescale.runtime.runner import Runner
 from facescale.sources.faces import Faces, Reader, chroma_of
@@ -19,11 +17,13 @@ from facescale.sources.folders import has_image_name
 from facescale.store.checks import checksum, fingerprint
 from facescale.store.location import Location
 from facescale.store.output import Output
+from facescale.store.png import png_files
 from facescale.store.record import MARKERS, RECORD_FILES, Record, new_record
 
 # What some file system forbids or hides, and `%` so that two ids never meet.
 _UNSAFE = re.compile(r'[\x00-\x1f<>:"\\|?*%]|^\.|[. ]$|^(?i:(?=(con|prn|aux|nul|com\d|lpt\d)(\.|$)).)')
 _LONGEST = 200  # bytes in one name
+_RUN = 64  # faces that are compressed together
 
 
 def _safe(name: str) -> str:
@@ -57,26 +57,33 @@ def file_names(ids: Sequence[str]) -> list[str]:
     return names
 
 
-def _picture(brightness: GreyArray, chroma: GreyArray | None) -> Image.Image:
-    if chroma is None or (chroma == chroma[0]).all():
-        return Image.fromarray(brightness)
+def _coloured(brightness: GreyArray, chroma: GreyArray) -> GreyArray:
+    """The colours, at this brightness. Gives (y, x, channel)."""
+    if (chroma == chroma[0]).all():
+        return brightness
     colours = np.dstack([*chroma])
-    change = brightness.astype(np.int16) - np.asarray(Image.fromarray(colours).convert("L"))
-    return Image.fromarray((colours + change[..., None]).clip(0, 255).astype(np.uint8))
+    change = brightness.astype(np.int16) - np.asarray(Image.fromarray(colours).convert("L"))[..., None]
+    return (colours + change).clip(0, 255).astype(np.uint8)
+
+
+def _files(faces: GreyArray, planes: GreyArray | None, texts: Record) -> Iterator[bytes]:
+    if planes is None:
+        for run in runs(len(faces), _RUN):
+            yield from png_files(faces[run], texts)
+    else:
+        for face, chroma in zip(faces, planes, strict=True):
+            yield from png_files(_coloured(face, chroma)[None], texts)
 
 
 def _write_images(reader: Reader, size: Size, marks: Record, stage: Location, part: str) -> None:
-    text = PngInfo()
-    if marks:
-        text.add_text("facescale", json.dumps(marks))
+    """A part's last file is written whole or not at all, and the part is done again without it."""
+    texts = {"facescale": json.dumps(marks)} if marks else {}
     if "estimate" in marks:
-        text.add_text("Description", "An estimate made by facescale. It is no evidence of anyone's identity.")
-    planes = chroma_of(reader)
-    for number, face in enumerate(transposed(reader.read().values)):
-        data = io.BytesIO()
-        picture = _picture(face.reshape(size[::-1]), None if planes is None else planes[number])
-        picture.save(data, "PNG", pnginfo=text)
-        (stage / f"{part}.{number}").write(data.getbuffer())
+        texts["Description"] = "An estimate made by facescale. It is no evidence of anyone's identity."
+    faces = transposed(reader.read().values).reshape(-1, *size[::-1], 1)
+    for number, data in enumerate(_files(faces, chroma_of(reader), texts)):
+        file = stage / f"{part}.{number}"
+        file.write_directly(data) if number < len(faces) - 1 else file.write(data)
 
 
 def export_images(faces: Faces, target: Location, overwrite: bool, runner: Runner, title: str = "Exporting") -> None:

@@ -13,7 +13,8 @@ from PIL import ExifTags, Image, JpegImagePlugin
 from facescale.errors import InputError
 from facescale.kernels.arrays import Size
 from facescale.sources.levels import RangeError, levels
-from facescale.sources.plain import JPEG, PNG
+from facescale.sources.plain import JPEG
+from facescale.store.png import PNG
 
 MOST_PIXELS, MOST_JPEG_PIXELS = 175_000_000, 250_000_000  # a JPEG file need not be decoded at full size
 MOST_BYTES = 1 << 30

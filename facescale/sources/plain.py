@@ -16,8 +16,9 @@ from isal import isal_zlib
 from PIL import Image
 
 from facescale.kernels.arrays import GreyArray, Size, runs, transposed
+from facescale.store.png import PNG
 
-PNG, JPEG = b"\x89PNG\r\n\x1a\n", b"\xff\xd8\xff"
+JPEG = b"\xff\xd8\xff"
 
 _LONGEST_SIDE = 640
 _GROUP_PIXELS = 1 << 23
