@@ -39,10 +39,10 @@ class Inputs:
             getattr(self, f"_{name}")(path)
         return path
 
-    def last(self):
-        return zarr.open_array(self.made("array"))[-50:]
+    def faces(self, rows):
+        return zarr.open_array(self.made("array"))[rows]
 
-    def _faces(self, rows, seed):
+    def _drawn(self, rows, seed):
         """Row r shows person r mod 2,000, so half of the probes are strangers."""
         return datasets.varied(datasets.load("yaleb", self.size)[0], rows % (2 * _ENROLLED), seed)
 
@@ -60,7 +60,7 @@ class Inputs:
             path, shape=(self.count, *self.size[::-1]), chunks=(chunk, *self.size[::-1]), dtype="u1"
         )
         for start in range(0, self.count, chunk):
-            array[start : start + chunk] = self._faces(np.arange(start, min(start + chunk, self.count)), start)
+            array[start : start + chunk] = self._drawn(np.arange(start, min(start + chunk, self.count)), start)
         self._names.to_parquet(path.with_suffix(".names"))
 
     def _stack(self, path):
@@ -100,7 +100,7 @@ class Inputs:
 
     def _known(self, photos):
         rows = np.arange(_ENROLLED) // photos
-        return self._faces(rows, (1, photos)), np.array([f"person-{row:07}" for row in rows])
+        return self._drawn(rows, (1, photos)), np.array([f"person-{row:07}" for row in rows])
 
     def _gallery(self, path, photos=1):
         images, labels = self._known(photos)

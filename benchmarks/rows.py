@@ -73,12 +73,14 @@ def rows(folder):
 def check(row, out, returned):
     """Our answer, against NumPy's or the input itself. `returned` is the summary."""
     inputs, options = row.inputs, dict(row.options)
-    last = inputs.last()
+    last = inputs.faces(slice(-50, None))
     if row.verb == "identify":
         table = pd.read_csv(out) if out.suffix else pd.read_parquet(out, columns=["rank", "match"])
-        gallery = fs.load(inputs.path(row.ours[1]))
-        expected = gallery.ids[cdist(gallery.model.encode(last), gallery.vectors, "cosine").argmin(axis=1)]
-        found = table.query("rank == 1")["match"][-len(last) :].astype(str)
+        # A stranger's closest face may well change with a mask, and the first probes are enrolled.
+        some = slice(50) if "mask" in options else slice(-50, None)
+        gallery, faces = fs.load(inputs.path(row.ours[1])), inputs.faces(some)
+        expected = gallery.ids[cdist(gallery.model.encode(faces), gallery.vectors, "cosine").argmin(axis=1)]
+        found = table.query("rank == 1")["match"].iloc[some].astype(str)
         assert len(table) == inputs.count * options.get("top", 1)
         assert np.mean(found == expected) >= (0.5 if "mask" in options else 1)
     elif row.verb == "enroll":
