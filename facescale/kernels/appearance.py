@@ -12,6 +12,7 @@ from facescale.kernels.recovery import recovery_map
 # As shares of the grid's side. Few faces show false correlations between distant pixels, so these fade.
 _REACH, _GRAIN = 0.6, 0.025
 _NOISE = 0.02  # the grain's variance, as a share of a pixel's mean variance
+_STEPS = 1 << 14  # in the table that takes a scale back to grey levels
 
 
 def separations(left: IndexArray, right: IndexArray, size: Size) -> FloatArray:
@@ -53,4 +54,6 @@ class Appearance:
         random = np.random.default_rng(0)
         values = self.factor[pixels] @ random.standard_normal((self.factor.shape[1], count), np.float32)
         values += self.mean[pixels, None] + np.sqrt(self.grain) * random.standard_normal(values.shape, np.float32)
-        return np.searchsorted((self.scale[1:] + self.scale[:-1]) / 2, values).astype(np.uint8)
+        steps, step = np.linspace(self.scale[0], self.scale[-1], _STEPS, retstep=True)
+        levels = np.searchsorted((self.scale[1:] + self.scale[:-1]) / 2, steps).astype(np.uint8)
+        return levels.take(np.rint((values - self.scale[0]) / np.float32(step)).astype(np.int32), mode="clip")

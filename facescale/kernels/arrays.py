@@ -29,6 +29,19 @@ def runs(count: int, length: int) -> list[slice]:
     return [slice(start, min(start + length, count)) for start in range(0, count, length)]
 
 
+def float_tile(values: NDArray[Any], multiple: int) -> FloatArray:
+    """Pad (row, face) to a multiple of faces, since BLAS rounds the faces at a ragged edge differently."""
+    tile = np.zeros((len(values), values.shape[1] + -values.shape[1] % multiple), np.float32)
+    tile[:, : values.shape[1]] = values
+    return tile
+
+
+def grey_levels(levels: FloatArray) -> FloatArray:
+    """Make estimates ready, in place, for the cast to 8 bits, which rounds down."""
+    levels += 0.5
+    return levels.clip(0, 255, out=levels)
+
+
 def renumbered(rows: IndexArray) -> tuple[IndexArray, IndexArray]:
     """As `np.unique(rows, return_inverse=True)`, without its sort."""
     present = np.zeros(rows.max(initial=0) + 1, bool)

@@ -41,6 +41,11 @@ class Sums(NamedTuple):
     total: FloatArray  # (pixel,)
     products: list[FloatArray]  # one for each half
 
+    @classmethod
+    def of(cls, values: GreyArray | FloatArray, products: list[FloatArray]) -> "Sums":
+        total = values.sum(axis=1, dtype=np.uint32 if values.dtype == np.uint8 else np.float64)
+        return cls(values.shape[1], total.astype(np.float64), products)
+
     def plus(self, other: "Sums") -> "Sums":
         products = [left + right for left, right in zip(self.products, other.products, strict=True)]
         return Sums(self.count + other.count, self.total + other.total, products)
@@ -79,17 +84,17 @@ class Fold:
         return [half.reshape(len(rows) * half.shape[1], faces) for half in (even, odd)]
 
     def whole(self, half: int, vectors: FloatArray) -> FloatArray:
-        """The unit faces that have these unit vectors as one half. Gives (pixel, vector)."""
+        """The unit faces that have these unit vectors as one half. (vector, coordinate) gives (vector, pixel)."""
         if not self.mirror:
             return vectors
-        (width, height), count = self.size, vectors.shape[1]
-        rows = vectors.reshape(height, len(vectors) // height, count)
-        faces = np.zeros((height, width, count))
-        faces[:, : width // 2] = rows[:, : width // 2]
-        faces[:, ::-1][:, : width // 2] = rows[:, : width // 2] * (-1 if half else 1)
+        (width, height), count = self.size, len(vectors)
+        rows = vectors.reshape(count, height, vectors.shape[1] // height) / np.sqrt(2)
+        faces = np.empty((count, height, width))
+        faces[..., : width // 2] = rows[..., : width // 2]
+        np.multiply(rows[..., : width // 2], -1 if half else 1, out=faces[..., ::-1][..., : width // 2])
         if width % 2:
-            faces[:, width // 2] = rows[:, width // 2 :].sum(axis=1)
-        return faces.reshape(width * height, count) / np.sqrt(2)
+            faces[..., width // 2] = rows[..., width // 2 :].sum(axis=2)
+        return faces.reshape(count, width * height)
 
     def mean(self, sums: Sums) -> FloatArray:
         mean = (sums.total / max(sums.count, 1)).reshape(-1, self.size[0])
@@ -121,7 +126,7 @@ def face_weights(grams: Sums, half: int, rank: int) -> Half:
 def combined(fold: Fold, values: GreyArray, *weights: Half) -> Sums:
     """The rows of each half's eigenvectors that lie in this band."""
     rows = [half @ part.vectors for half, part in zip(fold.halves(values), weights, strict=True)]
-    return Sums(values.shape[1], values.sum(axis=1, dtype=np.float64), rows)
+    return Sums.of(values, rows)
 
 
 def from_bands(fold: Fold, rank: int, weights: list[Half], bands: list[Sums]) -> Eigenfaces:
@@ -145,7 +150,7 @@ def pixel_grams(fold: Fold, values: GreyArray) -> Sums:
     for faces in runs(values.shape[1], 4 * _FACES):
         for product, half in zip(products, fold.halves(values[:, faces]), strict=True):
             product += half @ half.T
-    return Sums(values.shape[1], values.sum(axis=1, dtype=np.float64), products)
+    return Sums.of(values, products)
 
 
 def pixel_half(fold: Fold, grams: Sums, half: int, rank: int) -> Half:
@@ -154,16 +159,15 @@ def pixel_half(fold: Fold, grams: Sums, half: int, rank: int) -> Half:
 
 
 def scatter_products(fold: Fold, values: GreyArray, mean: FloatArray, blocks: list[FloatArray]) -> Sums:
-    """Multiply a block of vectors for each half by the faces' scatter matrix, without forming it."""
+    """Multiply a float32 block of vectors for each half by the faces' scatter matrix, without forming it."""
     centres = fold.halves(mean[:, None], np.float32)
     products = [np.zeros(block.shape) for block in blocks]
-    blocks = [block.astype(np.float32) for block in blocks]
     for faces in runs(values.shape[1], _FACES):
         halves = fold.halves(values[:, faces], np.float32)
         for product, half, centre, block in zip(products, halves, centres, blocks, strict=True):
             half -= centre
             product += half @ (half.T @ block)
-    return Sums(values.shape[1], values.sum(axis=1, dtype=np.float64), products)
+    return Sums(0, np.zeros(0), products)
 
 
 def from_halves(fold: Fold, rank: int, sums: Sums, halves: list[Half]) -> Eigenfaces:
@@ -171,10 +175,14 @@ def from_halves(fold: Fold, rank: int, sums: Sums, halves: list[Half]) -> Eigenf
     values = np.concatenate([half.values for half in halves])
     order = np.argsort(-values, kind="stable")[:rank]
     order = order[values[order] > _RANK * values.max(initial=0)]
-    vectors = np.concatenate([fold.whole(number, half.vectors).T for number, half in enumerate(halves)])[order]
-    peaks = vectors[np.arange(len(vectors)), np.abs(vectors).argmax(axis=1)]
-    variances = values[order] / max(fold.copies * sums.count - 1, 1)
-    return Eigenfaces(fold.mean(sums), vectors * np.sign(peaks)[:, None], variances)
+    vectors, first = np.empty((len(order), len(sums.total))), 0
+    for number, half in enumerate(halves):
+        own = (order >= first) & (order < first + len(half.values))
+        vectors[own] = fold.whole(number, half.vectors.take(order[own] - first, axis=1).T.copy())
+        first += len(half.values)
+    for vector in vectors:
+        vector *= np.sign(vector[np.abs(vector).argmax()])
+    return Eigenfaces(fold.mean(sums), vectors, values[order] / max(fold.copies * sums.count - 1, 1))
 
 
 def _leading(matrix: FloatArray, rank: int, noise: float) -> Half:

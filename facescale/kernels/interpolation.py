@@ -16,7 +16,8 @@ def least_squares_map(eigenfaces: FloatArray, pixels: IndexArray) -> FloatArray:
 
     Equation 13. Shapes: (k, pixel) and (m,) give (k, m).
     """
-    return np.linalg.pinv(eigenfaces[:, pixels].T)
+    seen = eigenfaces[:, pixels]
+    return seen if len(pixels) == eigenfaces.shape[1] else np.linalg.pinv(seen.T)  # whole ones are orthonormal
 
 
 def empirical_pixels(eigenfaces: FloatArray, count: int, allowed: BoolArray) -> IndexArray:

@@ -17,14 +17,17 @@ LARGEST_GRAM = 4096
 _BANDS = 8
 _GROUP = 4096  # faces that share one partial sum
 _PASSES = 50
+_NARROW = 24  # passes with this many times fewer vectors than its side also beat a smaller Gram matrix
 _TITLE = "Finding eigenfaces"
 
 
 def eigenfaces(faces: Faces, mirror: bool, rank: int, exact: int, runner: Runner) -> Eigenfaces:
     """Up to `rank` eigenfaces. Where they must be found by iteration, the first `exact` have converged."""
     fold = Fold(faces.size, mirror)
-    if min(len(faces), fold.sides[0]) > LARGEST_GRAM:
-        return _by_passes(faces, fold, rank, exact, runner)
+    # The symmetric half holds somewhat more than half of the leading eigenfaces.
+    side, width = min(len(faces), fold.sides[0]), max(int(rank * (0.65 if mirror else 1)), exact + 16)
+    if side > LARGEST_GRAM or (faces.decoded and side > max(LARGEST_GRAM // 2, _NARROW * width)):
+        return _by_passes(faces, fold, rank, exact, width, runner)
     graph = Graph(faces.layer)
     result = (_by_bands if len(faces) <= fold.sides[0] else _by_blocks)(graph, faces, fold, rank)
     return runner.compute(graph, [result], _TITLE, "steps")[0]  # type: ignore[no-any-return]
@@ -73,6 +76,10 @@ def _by_blocks(graph: Graph, faces: Faces, fold: Fold, rank: int) -> Ref:
     return graph.add(kernel.from_halves, fold, rank, grams, halves)
 
 
+def _totals(reader: Reader) -> Sums:
+    return Sums.of(_values(reader), [])
+
+
 def _products(fold: Fold, reader: Reader, operands: tuple[FloatArray, list[FloatArray]]) -> Sums:
     return kernel.scatter_products(fold, _values(reader), *operands)
 
@@ -81,22 +88,17 @@ def _extended(subspace: Subspace, sums: Sums, half: int, width: int) -> Subspace
     return subspace.extended(sums.products[half], width)
 
 
-def _by_passes(faces: Faces, fold: Fold, rank: int, exact: int, runner: Runner) -> Eigenfaces:
+def _by_passes(faces: Faces, fold: Fold, rank: int, exact: int, width: int, runner: Runner) -> Eigenfaces:
     """Many faces of many pixels: multiply a few vectors by the covariance, pass after pass."""
-
-    def one_pass(mean: FloatArray, blocks: list[FloatArray]) -> tuple[Graph, Ref]:
-        graph = Graph(faces.layer)
-        operands = graph.share((mean, blocks))
-        sums = [graph.add(_products, fold, part.reader, operands, work=part.count) for part in faces.parts]
-        return graph, graph.reduce(Sums.plus, sums)
-
-    graph, total = one_pass(np.zeros(faces.size[0] * faces.size[1]), [np.empty((side, 0)) for side in fold.sides])
-    (sums,) = runner.compute(graph, [total], f"{_TITLE}, the mean")
-    # The symmetric half holds somewhat more than half of the leading eigenfaces.
-    width = max(int(rank * (0.65 if fold.mirror else 1)), exact + 16)
+    graph = Graph(faces.layer)
+    totals = [graph.add(_totals, part.reader, work=part.count) for part in faces.parts]
+    (sums,) = runner.compute(graph, [graph.reduce(Sums.plus, totals)], f"{_TITLE}, the mean")
     subspaces = [Subspace.start(side, width) for side in fold.sides]
     for number in range(1, _PASSES + 1):
-        graph, total = one_pass(fold.mean(sums), [subspace.block for subspace in subspaces])
+        graph = Graph(faces.layer)
+        operands = graph.share((fold.mean(sums), [subspace.block.astype(np.float32) for subspace in subspaces]))
+        products = [graph.add(_products, fold, part.reader, operands, work=part.count) for part in faces.parts]
+        total = graph.reduce(Sums.plus, products)
         results = [graph.add(_extended, subspace, total, half, width) for half, subspace in enumerate(subspaces)]
         subspaces = runner.compute(graph, results, f"{_TITLE}, pass {number}")
         values = -np.sort(-np.concatenate([subspace.values for subspace in subspaces]))[:exact]

@@ -98,7 +98,8 @@ def _batches(file: Location) -> Iterator[Any]:
 
 def _of_file(file: Location) -> Tally:
     tables = read_csv(file, MATCHES) if file.suffix == ".csv" else map(pa.table, _batches(file))
-    return functools.reduce(Tally.plus, map(_tally, tables), _tally(MATCHES.empty_table()))
+    first = next(tables, pa.Table.from_batches([], MATCHES))
+    return functools.reduce(Tally.plus, map(_tally, tables), _tally(first))
 
 
 def _files(location: Location) -> list[Location]:

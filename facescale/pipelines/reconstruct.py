@@ -7,7 +7,7 @@ import numpy as np
 from dask.task_spec import Task
 
 from facescale.kernels.appearance import Appearance
-from facescale.kernels.arrays import BoolArray, FloatArray, GreyArray, IndexArray, runs
+from facescale.kernels.arrays import BoolArray, FloatArray, GreyArray, IndexArray, float_tile, grey_levels, runs
 from facescale.kernels.eigenfaces import Eigenfaces
 from facescale.kernels.interpolation import least_squares_map
 from facescale.kernels.masking import substitutes
@@ -19,6 +19,8 @@ from facescale.store.checks import checksum, fingerprint
 from facescale.store.model import ModelData
 from facescale.store.names import Names
 
+_TILE = 256  # faces at a time
+
 
 @dataclass(frozen=True, eq=False)
 class _Map:
@@ -26,7 +28,7 @@ class _Map:
 
     read: IndexArray
     mean: FloatArray
-    matrices: list[FloatArray]
+    matrices: list[FloatArray]  # in float32
     kept: IndexArray  # pixels that stay as they are
 
     @property
@@ -37,12 +39,14 @@ class _Map:
         """`values` are those of `pixels`, as (pixel, face)."""
         faces = np.empty((len(self.mean), values.shape[1]), np.uint8)
         read, kept = (self.pixels.searchsorted(some) for some in (self.read, self.kept))
-        for run in runs(values.shape[1], 256):
-            estimate: FloatArray = values[read, run] - self.mean[self.read, None]
+        mean = self.mean[:, None].astype(np.float32)
+        for run in runs(values.shape[1], _TILE):
+            estimate = float_tile(values[read, run], _TILE) - mean[self.read]
             for matrix in self.matrices:
                 estimate = matrix @ estimate
-            estimate += self.mean[:, None] + 0.5
-            faces[:, run] = estimate.clip(0, 255, out=estimate)
+            estimate = estimate[:, : run.stop - run.start]
+            estimate += mean
+            faces[:, run] = grey_levels(estimate)
         faces[self.kept] = values[kept]
         return faces
 
@@ -62,9 +66,12 @@ class _Reconstructor:
             read = substitutes(self.method, self.pixels, visible, np.flatnonzero(~visible))
         if self.method != "tuned":
             head = self.found.vectors[: self.components]
-            return _Map(read, self.found.mean, [least_squares_map(head, read), head.T], kept)
-        matrix = Appearance.of(self.found, self.allowed.shape[::-1]).recovery(np.arange(self.allowed.size), read)
-        return _Map(read, self.found.mean, [matrix], kept if visible is None else np.flatnonzero(visible))
+            matrices = [least_squares_map(head, read), head.T]
+        else:
+            appearance = Appearance.of(self.found, self.allowed.shape[::-1])
+            matrices = [appearance.recovery(np.arange(self.allowed.size), read)]
+            kept = kept if visible is None else np.flatnonzero(visible)
+        return _Map(read, self.found.mean, [matrix.astype(np.float32) for matrix in matrices], kept)
 
 
 def _reconstructor(model: ModelData) -> _Reconstructor:

@@ -72,7 +72,8 @@ def train(
         metric = validation.learned_metric(graph, fold, components, pixels, folds, people.max() + 1 < len(people))
     else:
         fit = functools.update_wrapper(functools.partial(_coefficients, options, faces.size), _coefficients)
-        metric = validation.eigenface_metric(graph, fit, distance_of(options.metric), fold, shared, pixels, folds)
+        used = 2 * rank if options.tuned else components
+        metric = validation.eigenface_metric(graph, fit, distance_of(options.metric), fold, used, shared, pixels, folds)
     screen = graph.add(validation.screen, fold, shared, components, pixels, folds)
     learned, screen = runner.compute(graph, [metric, screen], "Choosing pixels and metric", "steps")
 

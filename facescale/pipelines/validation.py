@@ -71,11 +71,12 @@ def _eigenface_trial(
     fit: Callable[[Eigenfaces, IndexArray], Encoder],
     distance: Distance,
     fold: Fold,
+    rank: int,
     pixels: IndexArray,
     fitted: list[Sample],
     held: list[Sample],
 ) -> list[Trial]:
-    found = of_sample(fold, joined(*(sample.first(_TRIED) for sample in fitted)).faces.T, 4 * _TRIED)
+    found = of_sample(fold, joined(*(sample.first(_TRIED) for sample in fitted)).faces.T, rank)
     held = [sample.first(_TRIED) for sample in held]
     if not len(found.variances):
         return []
@@ -87,11 +88,20 @@ def _calibrated(encoder: Encoder, trials: list[list[Trial]]) -> Learned:
 
 
 def eigenface_metric(
-    graph: Graph, fit: Callable[..., Encoder], distance: Distance, fold: Fold, found: Ref, pixels: Ref, folds: list[Ref]
+    graph: Graph,
+    fit: Callable[..., Encoder],
+    distance: Distance,
+    fold: Fold,
+    rank: int,
+    found: Ref,
+    pixels: Ref,
+    folds: list[Ref],
 ) -> Ref:
-    """Add tasks that give the `Learned` of a metric on eigenface coefficients."""
+    """Add tasks that give the `Learned` of a metric on eigenface coefficients. `fit` uses `rank` eigenfaces."""
     trials = [
-        graph.add(_eigenface_trial, fit, distance, fold, pixels, *([folds[n] for n in half] for half in halves), work=1)
+        graph.add(
+            _eigenface_trial, fit, distance, fold, rank, pixels, *([folds[n] for n in half] for half in halves), work=1
+        )
         for halves in _halvings(len(folds))
     ]
     return graph.add(_calibrated, graph.add(fit, found, pixels), trials)

@@ -64,13 +64,13 @@ class TableFormat:
         else:
             from pyarrow import parquet
 
-            # Dictionaries save as much as compression would, in a fraction of its time.
+            # Where values repeat, dictionaries save as much as compression would, in a fraction of its time.
             coded = [name for name in table.column_names if name not in ("probe", "distance")]
             options = {"store_schema": False, "write_statistics": False, "write_page_checksum": True}
             # A column that is declared free of nulls is written without a flag for each row.
             fields = [field.with_nullable(field.name in _OPTIONAL) for field in table.schema]
             table = pa.Table.from_arrays(table.columns, schema=pa.schema(fields))
-            parquet.write_table(table, sink, use_dictionary=coded, compression="none", **options)
+            parquet.write_table(table, sink, use_dictionary=coded, compression={"probe": "snappy"}, **options)
         file.write(memoryview(sink.getvalue()))
 
     def join(self, stage: Location, job: str, parts: Sequence[str]) -> None:

@@ -44,9 +44,14 @@ def patch_sums(band: GreyArray, layout: Layout, patches: Sequence[int], top: int
     area = layout.shape[0] * layout.shape[1]
     sums = np.zeros((len(patches), area, area))
     for total, (rows, columns) in zip(sums, map(layout.box, patches), strict=True):
+        firsts = np.zeros(area)
         for run in runs(band.shape[2], 1024):
-            values = band[rows.start - top : rows.stop - top, columns, run].astype(np.float64).reshape(area, -1)
+            # About the middle grey, 1,024 products stay within the whole numbers of float32.
+            values = np.subtract(band[rows.start - top : rows.stop - top, columns, run], 128, dtype=np.float32)
+            values = values.reshape(area, -1)
             total += values @ values.T
+            firsts += values.sum(axis=1)
+        total += 128 * (firsts + firsts[:, None]) + 128**2 * band.shape[2]
     return sums
 
 

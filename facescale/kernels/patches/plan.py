@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from facescale.kernels.arrays import BoolArray, FloatArray, GreyArray, IndexArray, runs
+from facescale.kernels.arrays import BoolArray, FloatArray, GreyArray, IndexArray, float_tile, grey_levels, runs
 from facescale.kernels.patches.layout import LANES, Layout, Place
 from facescale.kernels.patches.linear import Linear, Whole
 from facescale.kernels.patches.measurements import Measurement
@@ -52,12 +52,6 @@ def for_filling(layout: Layout, visible: BoolArray) -> Shares:
     return [place for place in places if place.weights.any()], far
 
 
-def _grey(levels: FloatArray) -> FloatArray:
-    """Ready to be cast, which rounds down."""
-    levels += 0.5
-    return levels.clip(0, 255, out=levels)
-
-
 @dataclass(frozen=True, eq=False)
 class Plan:
     """Everything that a job needs from a prior."""
@@ -78,12 +72,12 @@ class Plan:
         for level, count in enumerate(np.bincount(levels)):
             for run in runs(count, _TILE):
                 faces, length = slice(done + run.start, done + run.stop), run.stop - run.start
-                tile = _tile(values[:, faces], LANES if self.mixtures and not self.whole else _TILE)
+                tile = float_tile(values[:, faces], LANES if self.mixtures and not self.whole else _TILE)
                 if self.mixtures or self.whole or uncertainty:
-                    out[:, faces] = _grey(self._summed(tile, level, uncertainty))[:, :length]
+                    out[:, faces] = grey_levels(self._summed(tile, level, uncertainty))[:, :length]
                 else:
                     for cell in self.cells:
-                        out[cell.pixels, faces] = _grey(cell.estimate(tile))[:, :length].astype(np.uint8)
+                        out[cell.pixels, faces] = grey_levels(cell.estimate(tile))[:, :length].astype(np.uint8)
             done += count
         return out.take(np.argsort(order), axis=1) if levels.any() else out
 
@@ -103,13 +97,7 @@ class Plan:
             # Steps of the golden ratio spread the witnesses over both rows and columns.
             witnesses = np.unique((np.arange(1, 1 + _WITNESSES) * 0.618034 % 1 * len(self.mixtures)).astype(int))
             for run in runs(len(levels), _TILE):
-                tile = _tile(values[:, run], LANES)
+                tile = float_tile(values[:, run], LANES)
                 scores = sum(self.mixtures[number].likelihoods(tile) for number in witnesses)
                 levels[run] = np.argmax(scores, axis=0)[: run.stop - run.start]
         return levels
-
-
-def _tile(values: NDArray[Any], multiple: int) -> FloatArray:
-    tile = np.zeros((len(values), values.shape[1] + -values.shape[1] % multiple), np.float32)
-    tile[:, : values.shape[1]] = values
-    return tile

@@ -20,6 +20,8 @@ FAR = 1e15
 UNDERFLOW = 1e-30
 """In the frame, float32 may lose a squared distance this small."""
 
+_CACHED = 1 << 15  # float64 values that stay in the cache
+
 
 @dataclass(frozen=True, eq=False)
 class Vectors:
@@ -33,7 +35,10 @@ class Vectors:
         values = np.require(values, np.result_type(values, np.float32), ["C", "W"])
         if distance != "cosine":
             return cls(values, np.ones(len(values)))
-        lengths = np.sqrt(np.einsum("ij,ij->i", values, values, dtype=np.float64))
+        lengths = np.empty(len(values))
+        for run in runs(len(values), 1 + _CACHED // values.shape[1]):
+            wide = values[run].astype(np.float64, copy=False)
+            np.sqrt(np.einsum("ij,ij->i", wide, wide), out=lengths[run])
         # A zero vector has no direction. A factor of zero puts it at cosine distance 1 from everything.
         return cls(values, np.divide(1, lengths, out=np.zeros_like(lengths), where=lengths > 0))
 
@@ -104,7 +109,7 @@ class Space:
             from facescale.kernels.vnni.summing import add_terms
 
             add_terms(probes.values, self.vectors.values, *pairs, self.distance == "cosine", sums)
-        for run in [] if integers else runs(len(sums), 1 + 32768 // len(self.centre)):
+        for run in [] if integers else runs(len(sums), 1 + _CACHED // len(self.centre)):
             terms = probes.values.take(pairs[0][run], axis=0).astype(np.float64, copy=False)
             right = self.vectors.values.take(pairs[1][run], axis=0)
             if self.distance == "cosine":
