@@ -1,6 +1,6 @@
 """Every verb beside its peer: as a Python call, as a command, and as a command on two worker processes.
 
-python -m benchmarks.everything FOLDER [--only REGEX] [--ways call command workers] [--runs N]
+python -m benchmarks.everything FOLDER [--only REGEX] [--ways call command workers] [--runs N N]
 
 Options are the defaults, unless a row says otherwise. FOLDER keeps the inputs between runs, which take 25 GB.
 It prints the table of docs/benchmarks.md.
@@ -70,6 +70,8 @@ def jobs(row, way, out, summary):
 def measure(row, way, runs):
     if row.variant in ("first run", "read-only") and way != "command":
         return ""
+    if way == "workers" and row.inputs.count < 1000:  # both sides would only wait for their workers to start
+        return ""
     inputs, timings = row.inputs, []
     out, summary = inputs.folder / "outputs" / (row.out or "out"), {}
     warm = (way == "call" and inputs.count <= 10_000) or row.variant == "read-only"
@@ -91,12 +93,12 @@ def main():
     parser.add_argument("folder", type=Path)
     parser.add_argument("--only", default="")
     parser.add_argument("--ways", nargs="+", choices=WAYS, default=WAYS)
-    parser.add_argument("--runs", type=int, default=3)
+    parser.add_argument("--runs", type=int, nargs=2, default=[3, 1], metavar=("ON_THREADS", "ON_WORKERS"))
     arguments = parser.parse_args()
     measuring.prepare()
     for row in rows(arguments.folder.resolve()):
         if re.search(arguments.only, str(row)):
-            cells = [measure(row, way, arguments.runs) for way in arguments.ways]
+            cells = [measure(row, way, arguments.runs[way == "workers"]) for way in arguments.ways]
             print("|", " | ".join([str(row), *cells]), "|", flush=True)
 
 

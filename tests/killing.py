@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import os
 from unittest import mock
 
 from facescale.store.location import Location
@@ -31,6 +32,10 @@ def _killing(changes, allowed):
 
         return change
 
-    methods = {name: mortal(getattr(Location, name)) for name in ("write", "move", "delete")}
-    with mock.patch.multiple(Location, **methods), contextlib.suppress(Killed):
+    methods = {name: mortal(getattr(Location, name)) for name in ("write", "delete")}
+    with (
+        mock.patch.multiple(Location, **methods),
+        mock.patch("os.replace", mortal(os.replace)),
+        contextlib.suppress(Killed),
+    ):
         yield

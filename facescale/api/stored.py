@@ -66,7 +66,7 @@ def inspect(path: Where, *, verify: bool = False, **options: Unpack[Options]) ->
             if kind == "faces":
                 summary |= {
                     "faces": len(faces),
-                    **Census.of(faces.names()).summary(),
+                    **Census.of_faces(faces).summary(),
                     **faces.report,
                 }
             if verify:

@@ -67,4 +67,6 @@ def operating_points(histogram: Histogram, enrolled: int, strangers: int) -> lis
 
 def closest(distances: FloatArray, among: BoolArray, count: int) -> IndexArray:
     rows = np.flatnonzero(among)
+    if len(rows) > count:
+        rows = rows[distances[rows] <= np.partition(distances[rows], count)[count]]
     return rows[np.argsort(distances[rows], kind="stable")[:count]]

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from facescale.kernels.arrays import IndexArray
+from facescale.sources.faces import Faces
 from facescale.store.names import Names, numbered
 from facescale.store.record import Record
 
@@ -21,9 +22,14 @@ class Census:
         people, labels = numbered(names["label"].drop_null())
         return cls(labels, np.bincount(people))
 
-    def plus(self, other: "Census") -> "Census":
-        people, labels = numbered(pa.concat_arrays([self.labels, other.labels]))
-        return Census(labels, np.bincount(people, np.concatenate([self.counts, other.counts])).astype(np.int64))
+    @classmethod
+    def of_faces(cls, faces: Faces) -> "Census":
+        return Census.plus(*(cls.of(part.names()) for part in faces.parts))
+
+    def plus(self, *others: "Census") -> "Census":
+        people, labels = numbered(pa.concat_arrays([one.labels for one in (self, *others)]))
+        counts = np.concatenate([one.counts for one in (self, *others)])
+        return Census(labels, np.bincount(people, counts).astype(np.int64))
 
     def summary(self) -> Record:
         """The number of people, and the one with the most faces."""

@@ -23,6 +23,7 @@ from facescale.store.record import Record, check_present, find_record, open_reco
 from facescale.store.tables import DECISIONS, MATCHES, read_csv
 
 _WORST = 12
+_BATCH = 1 << 17  # rows
 _SAME = 1e-9  # a distance this small is between two copies of one photo
 
 
@@ -50,33 +51,39 @@ def _tally(table: Any) -> Tally:
     """Every count is of single rows, so it does not matter where a table is cut."""
     if missing := [name for name in MATCHES.names if name not in table.column_names]:
         raise InputError(f"The table has no column {missing[0]}. Give the matches that `identify` made.")
-    table = table.select(MATCHES.names).cast(MATCHES)
-    if table["rank"].null_count or table["distance"].null_count:
+    table = table.select(MATCHES.names)
+
+    def column(name: str) -> Any:
+        return table[name].cast(MATCHES.field(name).type)
+
+    if column("rank").null_count or column("distance").null_count:
         raise InputError("Some matches have no rank or distance. Give the matches that `identify` made.")
-    ranks, distances = to_numpy(table["rank"]), to_numpy(table["distance"])
-    first, labelled = ranks == 1, _flags(table["probe_label"].is_valid())
-    enrolled = _flags(table["probe_enrolled"]) & labelled
-    right = _flags(pc.equal(table["label"], table["probe_label"])) & enrolled
-    decided = {name: _flags(pc.equal(table["decision"], to_text([name])[0])) & first for name in DECISIONS}
+    ranks, counts = to_numpy(column("rank")), Counter[Any]()
+    right = _flags(pc.equal(column("label"), column("probe_label"))) & _flags(column("probe_enrolled"))
+    for name, rows in (("rows", ranks), ("hits", ranks[right])):
+        counts.update({(name, rank): count for rank, count in enumerate(np.bincount(rows).tolist())})
+    if not (first := ranks == 1).all():  # all else concerns first candidates
+        table, right = table.filter(to_arrow(first)), right[first]
+    distances, decisions = to_numpy(column("distance")), column("decision")
+    labelled = _flags(table["probe_label"].is_valid())
+    enrolled = _flags(column("probe_enrolled")) & labelled
+    decided = {name: _flags(pc.equal(decisions, to_text([name])[0])) for name in DECISIONS}
     kinds, matched = np.where(right, RIGHT, np.where(enrolled, WRONG, STRANGER)), decided["match"] & labelled
     flags = {
-        "probes": first,
-        "enrolled": first & enrolled,
-        "strangers": first & labelled & ~enrolled,
-        "self": first & (distances <= _SAME),
+        "enrolled": enrolled,
+        "strangers": labelled & ~enrolled,
+        "self": distances <= _SAME,
         **{("matched", kind): matched & (kinds == kind) for kind in (RIGHT, WRONG, STRANGER)},
         **decided,
     }
-    counts: Counter[Any] = Counter({name: int(rows.sum()) for name, rows in flags.items()})
-    for name, rows in (("rows", ranks), ("hits", ranks[right])):
-        counts.update({(name, rank): count for rank, count in enumerate(np.bincount(rows).tolist())})
-    scored, limits = first & labelled & ~decided["not_a_face"], pc.min_max(table["threshold"]).as_py()
+    counts.update({"probes": len(table)} | {name: int(rows.sum()) for name, rows in flags.items()})
+    scored, limits = labelled & ~decided["not_a_face"], pc.min_max(column("threshold")).as_py()
     return Tally(
         counts,
         Histogram.of(distances[scored], kinds[scored]),
         (np.inf, -np.inf) if limits["min"] is None else (limits["min"], limits["max"]),
         {
-            kind: table.take(to_arrow(closest(distances, scored & (kinds == kind), _WORST))).to_pylist()
+            kind: table.take(to_arrow(closest(distances, scored & (kinds == kind), _WORST))).cast(MATCHES).to_pylist()
             for kind in (WRONG, STRANGER)
         },
     )
@@ -91,13 +98,16 @@ def _batches(file: Location) -> Iterator[Any]:
 
     try:
         with file.open() as stream:
-            yield from parquet.ParquetFile(stream, page_checksum_verification=True).iter_batches(use_threads=False)
+            coded = [name for name in parquet.ParquetFile(stream).schema_arrow.names if name == "match"]
+            reader = parquet.ParquetFile(stream, read_dictionary=coded, page_checksum_verification=True)
+            for batch in reader.iter_batches(_BATCH, use_threads=False):
+                yield pa.Table.from_batches([batch])  # `pyarrow.table` would load pandas
     except (pa.ArrowException, OSError) as error:
         raise DamagedError.at(file, "it is not valid Parquet") from error
 
 
 def _of_file(file: Location) -> Tally:
-    tables = read_csv(file, MATCHES) if file.suffix == ".csv" else map(pa.table, _batches(file))
+    tables = read_csv(file, MATCHES) if file.suffix == ".csv" else _batches(file)
     first = next(tables, pa.Table.from_batches([], MATCHES))
     return functools.reduce(Tally.plus, map(_tally, tables), _tally(first))
 

@@ -112,7 +112,7 @@ def _trained(
         found,
         size=list(faces.size),
         faces=len(faces),
-        **Census.of(faces.names()).summary(),
+        **Census.of_faces(faces).summary(),
         inputs=faces.fingerprint,
         geometry=faces.geometry,
         options=asdict(options) | {"classes": classes if layout.tuned else 1},

@@ -260,8 +260,10 @@ class Location:
     def move_files(self, target: "Location", names: Mapping[str, str]) -> None:
         """Move files inside this folder into `target`, in any order. `names` maps each new name to the old one."""
         if self.local:
+            for name in {name.rpartition("/")[0]: name for name in names}.values():
+                (target / name)._make_parent()
             for new, old in names.items():
-                (self / old).move(target / new)
+                os.replace(f"{self.path}/{old}", f"{target.path}/{new}")
         else:
             calls: Any = [(((self / old).path, (target / new).path), {}) for new, old in names.items()]
             remote.requests(target, self.fs, "cp_file", calls)

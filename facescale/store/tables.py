@@ -111,7 +111,7 @@ def read_csv(file: Location, schema: Any) -> Iterator[Any]:
             for batch in csv.open_csv(
                 stream, parse_options=csv.ParseOptions(newlines_in_values=True), convert_options=converting
             ):
-                yield _with_text_replaced(pa.table(batch), f"^'{_FORMULA}", r"\1")
+                yield _with_text_replaced(pa.Table.from_batches([batch]), f"^'{_FORMULA}", r"\1")
     except (pa.ArrowInvalid, KeyError) as error:
         raise InputError(f"Cannot read {file} as a table that facescale wrote: {error}") from error
 

@@ -51,10 +51,12 @@ def test_it_says_when_probes_matched_themselves(job, tmp_path, cli):
         assert ("themselves" in cli("evaluate", tmp_path / "m").out) == bool(expected)
 
 
-def test_what_cannot_be_scored_is_refused(job):
+def test_what_cannot_be_scored_is_refused(job, tmp_path):
+    pd.DataFrame({"name": ["a"]}).to_parquet(tmp_path / "other.parquet")
     for matches, message in (
         (fs.identify(job.probes, job.gallery), "No probe"),
         (pd.DataFrame({"name": ["a"]}), "no column probe"),
+        (tmp_path / "other.parquet", "no column probe"),
         (job.gallery, "not a table of matches"),
     ):
         with pytest.raises(fs.InputError, match=message):

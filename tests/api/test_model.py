@@ -149,3 +149,9 @@ def test_known_strangers_set_the_threshold(job, tuned, tmp_path):
 def test_wrong_options_for_identifying_are_named(job, options, message):
     with pytest.raises(fs.InputError, match=message):
         fs.identify(job.probes, job.gallery, **options)
+
+
+def test_a_reconstruction_does_not_depend_on_the_faces_around_it(job, tuned):
+    together = fs.reconstruct(job.probes, tuned)["image"].values
+    for some in (slice(7, 8), slice(3, None, 2)):
+        np.testing.assert_array_equal(fs.reconstruct(job.probes[some], tuned)["image"], together[some])

@@ -7,6 +7,7 @@ from PIL import Image
 from facescale.kernels.patches import colour, loops, plan
 from facescale.kernels.patches.classes import FREEDOM, Judge
 from facescale.kernels.patches.layout import Layout
+from facescale.kernels.patches.linear import patch_sums
 from facescale.kernels.patches.measurements import reduction
 
 SIDES = st.integers(1, 45)
@@ -84,3 +85,11 @@ def test_colour_runs_straight_across_a_hole():
     visible = np.ones((9, 20), bool)
     visible[2:, 5:12] = False
     np.testing.assert_array_equal(colour.filled(planes * visible, visible), planes)
+
+
+@pytest.mark.parametrize("levels", [range(256), (0, 1), (254, 255)])
+def test_patch_sums_are_exact_at_any_grey_level(levels):
+    faces, layout = np.random.default_rng(0).choice(np.uint8(levels), (5, 7, 2500)), Layout((7, 5), 4, 2, True, False)
+    for patch, total in enumerate(patch_sums(faces, layout, range(len(layout.corners)), 0)):
+        values = faces[layout.box(patch)].reshape(16, -1).astype(np.int64)
+        np.testing.assert_array_equal(total, values @ values.T)
