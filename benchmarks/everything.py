@@ -1,6 +1,6 @@
 """Every verb beside its peer: as a Python call, as a command, and as a command on two worker processes.
 
-python -m benchmarks.everything FOLDER [--only REGEX] [--ways call command workers] [--runs N N]
+python -m benchmarks.everything FOLDER [--only REGEX] [--ways call command workers] [--runs N N] [--long S]
 
 Options are the defaults, unless a row says otherwise. FOLDER keeps the inputs between runs, which take 25 GB.
 It prints the table of docs/benchmarks.md.
@@ -67,7 +67,7 @@ def jobs(row, way, out, summary):
     )
 
 
-def measure(row, way, runs):
+def measure(row, way, runs, long):
     if row.variant in ("first run", "read-only") and way != "command":
         return ""
     if way == "workers" and row.inputs.count < 1000:  # both sides would only wait for their workers to start
@@ -83,9 +83,12 @@ def measure(row, way, runs):
         sources = (inputs.path(names[0]) for names in (row.ours, row.theirs))
         timings.append([job() for job in map(measuring.cached, sources, both)])
         check(row, out, summary)
+        if once := len(timings) == 1 < runs and sum(seconds for seconds, _ in timings[0]) > long:
+            warm = False
+            break
     own, peer = (statistics.median(pair[side][0] for pair in timings[warm:]) for side in (0, 1))
     peak = f", {max(pair[0][1] for pair in timings[warm:]) / 2**20:,.0f} MiB" if way == "command" else ""
-    return f"{own:#.2g} s{peak}, **{peer / own:.1f}×**".replace(". s", " s")
+    return f"{own:#.2g} s{peak}, **{peer / own:.1f}×**".replace(". s", " s") + " †" * once
 
 
 def main():
@@ -94,11 +97,12 @@ def main():
     parser.add_argument("--only", default="")
     parser.add_argument("--ways", nargs="+", choices=WAYS, default=WAYS)
     parser.add_argument("--runs", type=int, nargs=2, default=[3, 1], metavar=("ON_THREADS", "ON_WORKERS"))
+    parser.add_argument("--long", type=float, default=float("inf"), help="seconds beyond which one run must do")
     arguments = parser.parse_args()
     measuring.prepare()
     for row in rows(arguments.folder.resolve()):
         if re.search(arguments.only, str(row)):
-            cells = [measure(row, way, arguments.runs[way == "workers"]) for way in arguments.ways]
+            cells = [measure(row, way, arguments.runs[way == "workers"], arguments.long) for way in arguments.ways]
             print("|", " | ".join([str(row), *cells]), "|", flush=True)
 
 
