@@ -17,7 +17,7 @@ lint: .venv-test/installed
 .venv-test/installed: EXTRAS = [test,lint]
 
 .venv-%/installed: pyproject.toml
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "facescale needs Python 3.11 or later: make PYTHON=python3.12")'
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 15) and "facescale needs Python 3.15 or later: make PYTHON=python3.15")'
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/python -m pip install --quiet --editable '.$(EXTRAS)'
 	@touch $@

@@ -81,7 +81,7 @@ def measure(row, way, runs, long):
         shutil.copytree(inputs.path("enrolled"), out) if row.verb == "remove" else out.parent.mkdir()
         os.sync()  # so that neither side waits for an earlier run's writes
         sources = (inputs.path(names[0]) for names in (row.ours, row.theirs))
-        timings.append([job() for job in map(measuring.cached, sources, both)])
+        timings.append([job() for job in map(measuring.cached, sources, both, strict=True)])
         check(row, out, summary)
         if once := len(timings) == 1 < runs and sum(seconds for seconds, _ in timings[0]) > long:
             warm = False

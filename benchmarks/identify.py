@@ -117,7 +117,7 @@ def main():
         ),
     }
     for way in arguments.ways:
-        jobs = map(measuring.cached, (ours[0], peer[0]), ways[way])
+        jobs = map(measuring.cached, (ours[0], peer[0]), ways[way], strict=True)
         measuring.compare(way, *jobs, check, arguments.runs, warm=way == "call")
 
 

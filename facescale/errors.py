@@ -32,5 +32,5 @@ class DamagedError(InputError):
     """Stored data is missing, cut short or fails its checksum."""
 
     @classmethod
-    def at(cls, path: object, cause: str) -> "DamagedError":
+    def at(cls, path: object, cause: str) -> DamagedError:
         return cls(f"{path} is damaged: {cause}. Restore it from a copy, or make it again from its source.")

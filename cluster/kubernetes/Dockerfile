@@ -2,7 +2,7 @@
 #
 #   docker build --file cluster/kubernetes/Dockerfile --tag REGISTRY/facescale:0.1.0 .
 
-FROM python:3.11-slim
+FROM python:3.15-slim
 
 COPY pyproject.toml README.md /src/
 COPY facescale /src/facescale

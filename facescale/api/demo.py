@@ -1,10 +1,11 @@
 """The whole job on synthetic faces, offline."""
 
 import tempfile
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import Any, Unpack
 
 import numpy as np
 from PIL import Image
+lazy import xarray
 
 from facescale.api import checking as checked
 from facescale.api.evaluate import evaluate, report_sections
@@ -25,9 +26,6 @@ from facescale.sources.synthetic import synthetic_faces as drawn
 from facescale.store.location import Location, Where
 from facescale.store.output import is_vacant
 from facescale.store.record import Record
-
-if TYPE_CHECKING:
-    import xarray
 
 _TRAINING, _TESTED, _ENROLLED, _PHOTOS = range(100), range(100, 200), 60, 6
 _NOTICE = "SYNTHETIC.txt"
@@ -54,7 +52,7 @@ def demo(folder: Where | None = None, *, overwrite: bool = False, **options: Unp
         return {"kind": "demo", "synthetic": True, "path": str(root), **_run(root, shared)}
 
 
-def synthetic_faces(people: int | range = 40, photos: int = 6, size: Size | str = (48, 56)) -> "xarray.Dataset":
+def synthetic_faces(people: int | range = 40, photos: int = 6, size: Size | str = (48, 56)) -> xarray.Dataset:
     """Drawn faces of people who do not exist, with ids and labels, to try things on. A person is a number.
 
     >>> fs.synthetic_faces(2, 3)["id"].values[-1]

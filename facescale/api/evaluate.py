@@ -2,9 +2,10 @@
 
 import os
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import Any, Unpack
 
 import numpy as np
+lazy import xarray
 
 from facescale.api import checking as checked
 from facescale.api.faces import open_faces
@@ -23,9 +24,6 @@ from facescale.store.location import Location, Where
 from facescale.store.output import Output
 from facescale.store.record import Record, find_record
 from facescale.store.tables import DECISIONS
-
-if TYPE_CHECKING:
-    import xarray
 
 _SHOWN = (112, 128)  # the grid of a face in a report
 
@@ -137,7 +135,7 @@ def split(
     seed: int = 0,
     size: Size | str | None = None,
     **options: Unpack[ReadOptions],
-) -> tuple["xarray.Dataset", "xarray.Dataset", "xarray.Dataset"]:
+) -> tuple[xarray.Dataset, xarray.Dataset, xarray.Dataset]:
     """Split labelled faces by person into lazy Datasets: to train on, to enrol, and to identify.
 
     A share `training` of the people train. Of the others, a share `strangers` are only probes, and the rest

@@ -1,6 +1,8 @@
 """Open faces, and write them as a stack or as image files."""
 
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import Any, Unpack
+
+lazy import xarray
 
 from facescale.api import checking as checked
 from facescale.api.reading import ReadOptions, opened
@@ -16,13 +18,10 @@ from facescale.store.location import Location, Where
 from facescale.store.output import Output
 from facescale.store.record import described, open_record, stage_of
 
-if TYPE_CHECKING:
-    import xarray
-
 _WRITERS = {"stack": write_stack, "images": export_images}
 
 
-def open_faces(faces: Any, size: Size | str | None = None, **options: Unpack[ReadOptions]) -> "xarray.Dataset":
+def open_faces(faces: Any, size: Size | str | None = None, **options: Unpack[ReadOptions]) -> xarray.Dataset:
     """Any source as a lazy Dataset: `image` (face, y, x), with the coordinates `id` and `label`.
 
     A selection of it is a source too, and is read as fast.

@@ -39,7 +39,7 @@ class _Shape:
     stacked: bool = False
 
     @classmethod
-    def of_stack(cls, faces: int, size: Size) -> "_Shape":
+    def of_stack(cls, faces: int, size: Size) -> _Shape:
         length = block_length(faces, size)
         return cls(faces, size, parts=-(-faces // length), longest=length, stacked=True)
 

@@ -77,7 +77,7 @@ def _planned(plan: Summary) -> Iterator[str]:
             rows[-1][2:] = [f"{step['faces']:,}", grid(step), *sizes, f"{step['tasks']:,}", _bytes(step["memory"])]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
-        yield "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]).rstrip()
+        yield "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:], strict=True)]).rstrip()
     for step in plan["steps"]:
         if step.get("memory", 0) > (plan["worker_memory"] or float("inf")):
             yield f"Step {_title(step)} may need more memory than a worker has. Raise `memory` in [cluster.slurm]."

@@ -31,7 +31,7 @@ class Appearance:
     factor: FloatArray  # (pixel, rank)
 
     @classmethod
-    def of(cls, faces: Eigenfaces, size: Size, scale: FloatArray | None = None) -> "Appearance":
+    def of(cls, faces: Eigenfaces, size: Size, scale: FloatArray | None = None) -> Appearance:
         scale = np.arange(256, dtype=np.float32) if scale is None else scale
         return cls(size, scale, faces.mean.astype(np.float32), faces.factor().astype(np.float32))
 

@@ -26,7 +26,7 @@ class Curve(NamedTuple):
     distances: list[float]
 
     @classmethod
-    def of_neighbours(cls, neighbours: FloatArray, rivals: int, duplicates: bool = True) -> "Curve | None":
+    def of_neighbours(cls, neighbours: FloatArray, rivals: int, duplicates: bool = True) -> Curve | None:
         """From some faces' ascending distances to the closest other people among `rivals` faces.
 
         With `duplicates`, some of those people may be the face's own under another label.
@@ -36,7 +36,7 @@ class Curve(NamedTuple):
         return _curve(pairs, neighbours, rivals, len(neighbours) // 3 * duplicates)
 
     @classmethod
-    def of_pairs(cls, distances: FloatArray) -> "Curve | None":
+    def of_pairs(cls, distances: FloatArray) -> Curve | None:
         """From the distances of random pairs."""
         pairs = np.sort(distances)[: len(distances) // 2]
         return _curve(pairs, distances[:, None], 1, len(pairs) // 50 + 8)

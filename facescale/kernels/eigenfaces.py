@@ -42,11 +42,11 @@ class Sums(NamedTuple):
     products: list[FloatArray]  # one for each half
 
     @classmethod
-    def of(cls, values: GreyArray | FloatArray, products: list[FloatArray]) -> "Sums":
+    def of(cls, values: GreyArray | FloatArray, products: list[FloatArray]) -> Sums:
         total = values.sum(axis=1, dtype=np.uint32 if values.dtype == np.uint8 else np.float64)
         return cls(values.shape[1], total.astype(np.float64), products)
 
-    def plus(self, other: "Sums") -> "Sums":
+    def plus(self, other: Sums) -> Sums:
         products = [left + right for left, right in zip(self.products, other.products, strict=True)]
         return Sums(self.count + other.count, self.total + other.total, products)
 

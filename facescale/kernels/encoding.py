@@ -36,7 +36,7 @@ class Encoder:
     scales: NDArray[np.float32]  # (k,)
 
     @classmethod
-    def rounding(cls, matrix: FloatArray, pixels: IndexArray, mean: FloatArray, tables: Tables = LINEAR) -> "Encoder":
+    def rounding(cls, matrix: FloatArray, pixels: IndexArray, mean: FloatArray, tables: Tables = LINEAR) -> Encoder:
         """Round B as finely as 32-bit sums allow. Shapes: (k, m × table), (m,) and (m × table,)."""
         magnitudes = np.abs(matrix)
         # Rounding may add half a unit to each weight.

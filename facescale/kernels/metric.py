@@ -57,8 +57,8 @@ class Scatter(NamedTuple):
     within: FloatArray  # of differences from a person's mean
     warped: FloatArray  # of differences from a face's warped copy
 
-    def plus(self, other: "Scatter") -> "Scatter":
-        return Scatter(*map(operator.add, self, other))
+    def plus(self, other: Scatter) -> Scatter:
+        return Scatter(*map(operator.add, self, other, strict=True))
 
 
 def _warp(pixels: IndexArray, size: Size, random: np.random.Generator) -> IndexArray:

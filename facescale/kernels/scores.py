@@ -20,16 +20,16 @@ class Histogram(NamedTuple):
     counts: IndexArray  # (bin, kind)
 
     @classmethod
-    def of(cls, distances: FloatArray, kinds: IndexArray) -> "Histogram":
+    def of(cls, distances: FloatArray, kinds: IndexArray) -> Histogram:
         bins = np.abs(distances).clip(max=1e38).astype(np.float32).view(np.int32) >> _DROPPED
         return cls._summed(bins, np.eye(3, dtype=np.int64)[kinds])
 
     @classmethod
-    def _summed(cls, bins: IndexArray, counts: IndexArray) -> "Histogram":
+    def _summed(cls, bins: IndexArray, counts: IndexArray) -> Histogram:
         bins, places = np.unique(bins, return_inverse=True)
         return cls(bins, np.stack([np.bincount(places, kind, len(bins)) for kind in counts.T], axis=1).astype(np.int64))
 
-    def plus(self, other: "Histogram") -> "Histogram":
+    def plus(self, other: Histogram) -> Histogram:
         return self._summed(np.concatenate([self.bins, other.bins]), np.concatenate([self.counts, other.counts]))
 
     @property

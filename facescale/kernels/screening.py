@@ -37,7 +37,7 @@ class Screen:
     terms: FloatArray  # (3, 2): for both ratios and the squared contrast, a constant to add and a face's least value
 
     @classmethod
-    def fitted(cls, values: GreyArray, pixels: IndexArray, size: Size) -> "Screen":
+    def fitted(cls, values: GreyArray, pixels: IndexArray, size: Size) -> Screen:
         """A screen that refuses only blank frames until it is given limits. `values` is (pixel, face)."""
         count, free = len(pixels), len(pixels) - 1
         flat, apart = np.linalg.svd(np.ones((1, count)))[2][1:].T, separations(pixels, pixels, size).astype(np.float64)
@@ -66,7 +66,7 @@ class Screen:
     def limits(self) -> FloatArray:
         return self.terms[:, 1]
 
-    def refusing(self, limits: FloatArray) -> "Screen":
+    def refusing(self, limits: FloatArray) -> Screen:
         least = np.maximum(limits, self.limits)
         return Screen(self.encoder, self.forms, np.stack([self.terms[:, 0], least], axis=1).astype(np.float32))
 

@@ -21,11 +21,11 @@ class Subspace(NamedTuple):
     block: FloatArray
 
     @classmethod
-    def start(cls, side: int, width: int) -> "Subspace":
+    def start(cls, side: int, width: int) -> Subspace:
         block = np.linalg.qr(np.random.default_rng(0).standard_normal((side, min(width, side))))[0]
         return cls(np.empty(0), block[:, :0], block[:, :0], np.empty(0), block)
 
-    def extended(self, product: FloatArray, width: int) -> "Subspace":
+    def extended(self, product: FloatArray, width: int) -> Subspace:
         """Take in the matrix times `block`."""
         basis, products = np.hstack([self.basis, self.block]), np.hstack([self.products, product])
         projected = basis.T @ products

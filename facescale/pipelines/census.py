@@ -18,15 +18,15 @@ class Census:
     counts: IndexArray
 
     @classmethod
-    def of(cls, names: Names) -> "Census":
+    def of(cls, names: Names) -> Census:
         people, labels = numbered(names["label"].drop_null())
         return cls(labels, np.bincount(people))
 
     @classmethod
-    def of_faces(cls, faces: Faces) -> "Census":
+    def of_faces(cls, faces: Faces) -> Census:
         return Census.plus(*(cls.of(part.names()) for part in faces.parts))
 
-    def plus(self, *others: "Census") -> "Census":
+    def plus(self, *others: Census) -> Census:
         people, labels = numbered(pa.concat_arrays([one.labels for one in (self, *others)]))
         counts = np.concatenate([one.counts for one in (self, *others)])
         return Census(labels, np.bincount(people, counts).astype(np.int64))

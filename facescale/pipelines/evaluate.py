@@ -33,7 +33,7 @@ class Tally(NamedTuple):
     thresholds: tuple[float, float]  # the least and the greatest
     worst: dict[int, list[Record]]  # by kind: the wrong first candidates that came closest
 
-    def plus(self, other: "Tally") -> "Tally":
+    def plus(self, other: Tally) -> Tally:
         (low, high), worst = other.thresholds, other.worst
         return Tally(
             self.counts + other.counts,

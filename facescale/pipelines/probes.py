@@ -35,7 +35,7 @@ class Prober:
     work: float  # multiplications in the whole job
     masker: Masker | None = None  # where each face has its own mask
 
-    def through(self, masker: Masker, visible: BoolArray) -> "Prober":
+    def through(self, masker: Masker, visible: BoolArray) -> Prober:
         view = masker.through(visible)
         scale = 1 if self.fpir is None or np.isnan(self.threshold) else masker.shrinkage(view, self.fpir, self.enrolled)
         return replace(self, view=view, threshold=self.threshold * scale)

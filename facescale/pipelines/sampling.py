@@ -21,7 +21,7 @@ class Sample(NamedTuple):
     faces: GreyArray  # (face, pixel)
     people: IndexArray
 
-    def first(self, count: int) -> "Sample":
+    def first(self, count: int) -> Sample:
         return Sample(self.faces[:count], self.people[:count])
 
 

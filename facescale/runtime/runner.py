@@ -86,7 +86,7 @@ class Runner:
     def has_own_client(self) -> bool:
         return self.cluster.asked_for
 
-    def __enter__(self) -> "Runner":
+    def __enter__(self) -> Runner:
         return self
 
     def __exit__(self, *error: object) -> None:

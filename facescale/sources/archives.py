@@ -60,7 +60,7 @@ class Archive:
 
     def load(self, paths: Sequence[str], entries: Entries) -> list[bytes | BadImageError]:
         spans = np.where(entries[:, _LENGTH] > MOST_BYTES, 0, entries[:, _SPAN])
-        return list(map(_member, self._spans(entries[:, _START], spans), entries.tolist()))
+        return list(map(_member, self._spans(entries[:, _START], spans), entries.tolist(), strict=True))
 
     def _spans(self, starts: Entries, spans: Entries) -> list[bytes]:
         pairs = list(zip(starts.tolist(), (starts + spans).tolist(), strict=True))
@@ -79,7 +79,7 @@ class Archive:
         (data,) = self.load([path], entry)
         return data if isinstance(data, bytes) else b""
 
-    def only(self, entries: Entries) -> "Archive":
+    def only(self, entries: Entries) -> Archive:
         return replace(self, holder=replace(self.holder, spans=entries)) if isinstance(self.holder, _Spool) else self
 
     def shown(self, path: str) -> str:

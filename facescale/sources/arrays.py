@@ -36,9 +36,7 @@ class Layout:
     white: float | None
 
     @classmethod
-    def of(
-        cls, array: Any, source: object, size: Size | None, white: float | None, axes: Axes | None = None
-    ) -> "Layout":
+    def of(cls, array: Any, source: object, size: Size | None, white: float | None, axes: Axes | None = None) -> Layout:
         if np.dtype(array.dtype).kind not in "uif":
             raise InputError(f"{source} holds {array.dtype} values. Faces must be numbers, such as uint8.")
         axes = axes or axes_of(array.shape, None, source)

@@ -18,7 +18,7 @@ from facescale.sources.faces import Faces, Part, Reader
 from facescale.sources.geometry import refitted
 from facescale.sources.selection import renamed, subset
 
-_issued: "weakref.WeakValueDictionary[str, _Issued]" = weakref.WeakValueDictionary()
+_issued: weakref.WeakValueDictionary[str, _Issued] = weakref.WeakValueDictionary()
 
 
 @dataclass(frozen=True, eq=False)

@@ -75,7 +75,7 @@ class Part:
     names: Callable[[], Names]  # works on the client, and reads no pixels
 
     @classmethod
-    def of(cls, reader: Reader, count: int, *made_from: Any) -> "Part":
+    def of(cls, reader: Reader, count: int, *made_from: Any) -> Part:
         return cls(reader, count, fingerprint(*made_from), reader.names)
 
 

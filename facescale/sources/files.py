@@ -108,7 +108,7 @@ class FileReader:
                         planes[row] = self._planes(row, data, True)
         return images.if_coloured(planes)
 
-    def only(self, rows: IndexArray) -> "FileReader":
+    def only(self, rows: IndexArray) -> FileReader:
         """A reader that decodes no other files."""
         entries, marks = self.entries[rows], None if self.marks is None else self.marks[rows]
         paths, table = [self.paths[row] for row in rows], self.table.take(to_arrow(rows))

@@ -3,6 +3,7 @@
 import contextlib
 import errno
 import glob
+import itertools
 import os
 import posixpath
 import re
@@ -38,7 +39,7 @@ class Folder:
         names = [self.name(path) for path, length in zip(paths, lengths, strict=True) if length <= MOST_BYTES]
         found: Iterator[bytes | OSError]
         if self.location.local:
-            found = map(_read, names, (length for length in lengths if length <= MOST_BYTES))
+            found = map(_read, names, (length for length in lengths if length <= MOST_BYTES), strict=True)
         else:
             found = iter(self._fetched(names))
         return [_checked(next(found)) if length <= MOST_BYTES else BadImageError(TOO_LONG) for length in lengths]
@@ -62,7 +63,7 @@ class Folder:
             return (self.location / path).read_ranges([(0, 16)]).tobytes() if entry[0, 0] >= 16 else b""
         return b""
 
-    def only(self, entries: Entries) -> "Folder":
+    def only(self, entries: Entries) -> Folder:
         return self
 
     def shown(self, path: str) -> str:
@@ -98,7 +99,7 @@ def _checked(data: bytes | Exception) -> bytes | BadImageError:
 def _local_entry(name: str) -> tuple[int, ...]:
     try:
         found = os.stat(name)  # noqa: PTH116 (a Path takes longer to make than this call)
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return _ABSENT  # reading it reports why
     # Copying tools restore the modification time, but cannot restore the change time.
     return found.st_size, found.st_mtime_ns % (1 << 63), found.st_ctime_ns, 0, 0
@@ -162,7 +163,9 @@ def list_named(origin: Location, folder: Location, paths: list[str]) -> Listing:
     """These files, whichever way their accents are spelled. Those that are missing are reported when read."""
     store, stamps = Folder(folder), {}
     if not folder.local and len(paths) > 1:
-        shared = Location(folder.fs, posixpath.commonprefix(list(map(store.name, paths)))).parent
+        folders = [store.name(path).split("/")[:-1] for path in paths]
+        same = itertools.takewhile(lambda pair: pair[0] == pair[1], zip(min(folders), max(folders), strict=False))
+        shared = Location(folder.fs, "/".join(name for name, _ in same))
         stamps = {(shared / path).path: stamp for path, stamp in shared.files().items()}
     entries, found = np.empty((len(paths), ENTRY), np.int64), []
     for row, path in enumerate(paths):

@@ -44,7 +44,7 @@ def parse_template(template: Any) -> FloatArray | None:
     try:
         numbers = re.split(r"[\s,;]+", template.strip()) if isinstance(template, str) else template
         points = np.array(numbers, float).reshape(-1, 2)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         points = np.empty((0, 2))
     if len(points) not in POINTS.values() or not np.isfinite(points).all() or points[1, 0] - points[0, 0] < 1:
         raise InputError(

@@ -23,7 +23,7 @@ def parse_size(size: object) -> Size | None:
     try:
         sides = size.lower().replace("×", "x").split("x") if isinstance(size, str) else size
         width, height = (int(str(side)) for side in sides)  # type: ignore[attr-defined]
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise InputError(f"--size is {size!r}. Give the width and height in pixels, such as 74x90.") from None
     if min(width, height) < 1 or width * height > LARGEST_GRID:
         raise InputError(f"--size {shown((width, height))} is outside 1x1 to 256x256 pixels in area. Try 74x90.")

@@ -30,7 +30,7 @@ class Store(Protocol):
     def head(self, path: str, entry: Entries) -> bytes:
         """At least the first 16 bytes of a file."""
 
-    def only(self, entries: Entries) -> "Store":
+    def only(self, entries: Entries) -> Store:
         """A store that needs to hold no more than these files."""
 
     def shown(self, path: str) -> str: ...

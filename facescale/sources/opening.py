@@ -113,7 +113,7 @@ def in_memory(faces: Any) -> ArraySource:
     if not hasattr(faces, "shape") or not hasattr(faces, "dtype"):
         try:
             faces = np.stack(faces)
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             raise InputError(
                 f"Faces must be a path, an array or images of one size, not {type(faces).__name__}. "
                 "Check the order of the arguments."

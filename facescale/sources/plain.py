@@ -79,7 +79,7 @@ def _split(data: bytes, last: _Form | None) -> _Split | None:
             return _split_jpeg(data, last.detail if last and last.decode is _jpegs else None)
         if data.startswith(PNG):
             return _split_png(data)
-    except (struct.error, IndexError):
+    except struct.error, IndexError:
         return None
     if (header := _PGM.match(data)) and len(data) == header.end() + int(header[1]) * int(header[2]):
         size = int(header[1]), int(header[2])

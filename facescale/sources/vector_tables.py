@@ -28,7 +28,7 @@ class Columns:
     label: str | None = None
     labelled: bool = True
 
-    def among(self, file: Location, names: list[str]) -> "Columns":
+    def among(self, file: Location, names: list[str]) -> Columns:
         folded, found = {name.casefold(): name for name in names} | {name: name for name in names}, {}
         for role in ("vector", "id", "label"):
             wanted = getattr(self, role)

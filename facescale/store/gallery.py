@@ -7,7 +7,6 @@ face keeps its row however the segments are merged.
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -25,7 +24,6 @@ MANIFESTS, PENDING = "manifests", "pending"
 _MANIFEST = re.compile(r"\d{10}\.json")
 _OWN = re.compile(rf"{MANIFESTS}|{SEGMENTS}|{PENDING}|model-[0-9a-f]{{32}}|\.[0-9a-f]{{32}}\.draft")
 _IN_SEGMENTS = re.compile(r"[0-9a-f]{16}(-[0-9a-f]{16}){2}|zarr\.json|\.[0-9a-f]{32}\.draft")
-_T = TypeVar("_T")
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +35,7 @@ class Snapshot:
     manifest: Record
 
     @classmethod
-    def open(cls, location: Location) -> "Snapshot":
+    def open(cls, location: Location) -> Snapshot:
         if is_half_made(location):
             raise InputError(f"{location} is unfinished. Run the enroll command that was creating it again.")
         open_record(location, "gallery")
@@ -47,7 +45,7 @@ class Snapshot:
         return snapshot
 
     @classmethod
-    def latest(cls, location: Location) -> "Snapshot | None":
+    def latest(cls, location: Location) -> Snapshot | None:
         names = [name for name in (location / MANIFESTS).entries() if _MANIFEST.fullmatch(name)]
         for name in reversed(names):  # an upload that was cut may have used up a number
             if manifest := read_json(location / MANIFESTS / name):
@@ -77,7 +75,7 @@ class Snapshot:
                 yield segment, slice(max(rows.start - start, 0), min(rows.stop - start, len(segment)))
             start += len(segment)
 
-    def _pinned(self, read: Callable[["Snapshot"], _T]) -> _T:
+    def _pinned[T](self, read: Callable[[Snapshot], T]) -> T:
         """Read rows, from the segments that they have since been merged into if need be."""
         try:
             return read(self)

@@ -65,7 +65,7 @@ class Packed:
     contents: Record = field(default_factory=dict)  # what `Arrays` needs to read them
 
     @classmethod
-    def of(cls, arrays: Mapping[str, NDArray[Any]], dimensions: Mapping[str, Sequence[str]]) -> "Packed":
+    def of(cls, arrays: Mapping[str, NDArray[Any]], dimensions: Mapping[str, Sequence[str]]) -> Packed:
         packed = cls()
         for name, array in arrays.items():
             data = packed.files[chunk_name(name, *[0] * array.ndim)] = raw(array)

@@ -37,7 +37,7 @@ class Location:
     path: str
 
     @classmethod
-    def of(cls, where: Where) -> "Location":
+    def of(cls, where: Where) -> Location:
         if not isinstance(where, str | os.PathLike) or not os.fspath(where):
             raise InputError(f"Expected a path or a URL, but got {where!r:.60}.")
         text = os.fspath(where)
@@ -60,7 +60,7 @@ class Location:
     def __repr__(self) -> str:  # Dask logs the arguments of a task that fails
         return f"Location({str(self)!r})"
 
-    def __truediv__(self, name: str) -> "Location":
+    def __truediv__(self, name: str) -> Location:
         return Location(self.fs, posixpath.join(self.path, name))
 
     @property
@@ -68,14 +68,14 @@ class Location:
         return posixpath.basename(self.path)
 
     @property
-    def parent(self) -> "Location":
+    def parent(self) -> Location:
         return Location(self.fs, posixpath.dirname(self.path))
 
     @property
     def suffix(self) -> str:
         return posixpath.splitext(self.name)[1].lower()
 
-    def holds(self, other: "Location") -> bool:
+    def holds(self, other: Location) -> bool:
         """Whether `other` is this location or lies inside it."""
         return f"{other}/".startswith(f"{str(self).rstrip('/')}/")
 
@@ -89,7 +89,7 @@ class Location:
         self.fs.invalidate_cache()
         try:
             return dict(self._ask("info"))
-        except (FileNotFoundError, NotADirectoryError):
+        except FileNotFoundError, NotADirectoryError:
             return None
 
     def exists(self) -> bool:
@@ -102,7 +102,7 @@ class Location:
     def size(self) -> int:
         return int(self._ask("size"))
 
-    def matching(self) -> list["Location"]:
+    def matching(self) -> list[Location]:
         """What this path matches, taken as a pattern for once."""
         return [Location(self.fs, path) for path in sorted(self._ask("glob"))]
 
@@ -249,7 +249,7 @@ class Location:
             with contextlib.suppress(FileExistsError):  # if it is no folder, the write says so
                 os.makedirs(folder)
 
-    def move(self, target: "Location") -> None:
+    def move(self, target: Location) -> None:
         if self.local:
             target._make_parent()
             os.replace(self.path, target.path)
@@ -257,7 +257,7 @@ class Location:
             self._ask("cp_file", target.path)
             self.delete()
 
-    def move_files(self, target: "Location", names: Mapping[str, str]) -> None:
+    def move_files(self, target: Location, names: Mapping[str, str]) -> None:
         """Move files inside this folder into `target`, in any order. `names` maps each new name to the old one."""
         if self.local:
             for name in {name.rpartition("/")[0]: name for name in names}.values():

@@ -69,7 +69,7 @@ class ModelData:
         curve: Curve | None,
         learned: tuple[Appearance, FloatArray] | None,
         **fields: Any,
-    ) -> "ModelData":
+    ) -> ModelData:
         (encoder, screen), grid = view, allowed.shape
         arrays = {
             "mean": found.mean.reshape(grid),
@@ -94,12 +94,12 @@ class ModelData:
         return cls(record, arrays)
 
     @classmethod
-    def open(cls, location: Location) -> "ModelData":
+    def open(cls, location: Location) -> ModelData:
         """Arrays are read when they are used, so identifying never loads the eigenfaces."""
         record = open_record(location, "model")
         return cls(record, groups.Arrays(location, record["arrays"]))
 
-    def loaded(self) -> "ModelData":
+    def loaded(self) -> ModelData:
         return ModelData(self.record, dict(self.arrays))
 
     @property

@@ -40,7 +40,7 @@ class StoredPatch(Arrays):
     contents: Record  # for each array: its file, shape, type and checksum
 
     @classmethod
-    def write(cls, stage: Location, part: str, arrays: Arrays) -> "StoredPatch":
+    def write(cls, stage: Location, part: str, arrays: Arrays) -> StoredPatch:
         contents = {}
         for name, array in arrays.items():
             (stage / f"{part}.{name}").write(data := groups.raw(array))
@@ -50,7 +50,7 @@ class StoredPatch(Arrays):
         return cls(stage, contents)
 
     @classmethod
-    def written(cls, stage: Location, part: str) -> "StoredPatch":
+    def written(cls, stage: Location, part: str) -> StoredPatch:
         return cls(stage, read_json(stage / f"{part}.json"))
 
     def __getitem__(self, name: str) -> NDArray[Any]:
@@ -72,7 +72,7 @@ class PriorData(NamedTuple):
     location: Location | None = None
 
     @classmethod
-    def of(cls, found: Eigenfaces, patches: Sequence[Arrays], **fields: Any) -> "PriorData":
+    def of(cls, found: Eigenfaces, patches: Sequence[Arrays], **fields: Any) -> PriorData:
         shape = fields["size"][::-1]
         vectors = found.vectors.reshape(-1, *shape).astype(np.float32)
         whole = {"mean": found.mean.reshape(shape), "eigenfaces": vectors, "variances": found.variances}
@@ -81,7 +81,7 @@ class PriorData(NamedTuple):
         return cls(new_record("prior", name, patches=len(patches), **fields), whole, patches)
 
     @classmethod
-    def open(cls, location: Location) -> "PriorData":
+    def open(cls, location: Location) -> PriorData:
         record = open_record(location, "prior")
         whole, patches = groups.Arrays(location, record["arrays"]), []
         for number, digests in enumerate(whole["digest"].tolist()):

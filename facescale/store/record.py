@@ -47,7 +47,7 @@ def read_json(location: Location) -> Any:
     try:
         data = location.read()
         return json.loads(data) if data or location.local else None  # see `Location.written`
-    except (FileNotFoundError, NotADirectoryError):
+    except FileNotFoundError, NotADirectoryError:
         return None
     except ValueError as error:
         raise DamagedError.at(location, "it is not valid JSON") from error

@@ -55,7 +55,7 @@ class Segment:
     entry: Record  # as a manifest lists it
 
     @classmethod
-    def write(cls, gallery: Location, writer: str, vectors: FloatArray, names: Names) -> "Segment":
+    def write(cls, gallery: Location, writer: str, vectors: FloatArray, names: Names) -> Segment:
         """The name begins with `writer`, so that a failed change can find what it wrote."""
         keys, text = np.sort(np.concatenate([id_keys(names["id"]), label_keys(names["label"])])), to_bytes(names)
         pages = np.stack([keys[::_PAGE], _page_checksums(keys)], axis=1)

@@ -35,12 +35,12 @@ class BlockFiles(NamedTuple):
     names: str
 
     @classmethod
-    def stored(cls, block: int) -> "BlockFiles":
+    def stored(cls, block: int) -> BlockFiles:
         chunks = groups.chunk_name("image", 0, 0, block), groups.chunk_name("checksum", block, 0, 0)
         return cls(*chunks, f"names/{block}.arrow")
 
     @classmethod
-    def staged(cls, part: str) -> "BlockFiles":
+    def staged(cls, part: str) -> BlockFiles:
         return cls(f"{part}.image", f"{part}.checksums", f"{part}.names")
 
 
@@ -65,7 +65,7 @@ class StoredBlock:
 
     @classmethod
     def pack(
-        cls, folder: Location, files: BlockFiles, length: int, area: int, pieces: Sequence[tuple["StoredBlock", slice]]
+        cls, folder: Location, files: BlockFiles, length: int, area: int, pieces: Sequence[tuple[StoredBlock, slice]]
     ) -> None:
         """Write a block of some faces of other blocks, with only a band of its pixels in memory at a time."""
         checksums = []
@@ -81,7 +81,7 @@ class StoredBlock:
         (folder / files.names).write(to_bytes(pa.concat_tables(block.names()[rows] for block, rows in pieces)))
 
     @classmethod
-    def written(cls, folder: Location, files: BlockFiles, length: int) -> "StoredBlock":
+    def written(cls, folder: Location, files: BlockFiles, length: int) -> StoredBlock:
         checksums, names = (folder / files.checksums).read(), (folder / files.names).read()
         return cls(folder, files, len(from_bytes(names)), length, (checksum(checksums), checksum(names)))
 

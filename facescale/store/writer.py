@@ -11,7 +11,6 @@ import contextlib
 import json
 import uuid
 from collections.abc import Callable, Iterable
-from typing import TypeVar
 
 from facescale.errors import DamagedError, FacescaleError, InputError
 from facescale.store import groups
@@ -23,7 +22,6 @@ from facescale.store.segment import SEGMENTS
 
 _ATTEMPTS, _EPOCHS = 100, 8
 _FIRST_EPOCH = "0" * 16
-_T = TypeVar("_T")
 
 
 def new_epoch() -> str:
@@ -51,7 +49,7 @@ class _OvertakenError(Exception):
     """Another writer ended the epoch, and may have deleted this one's segments."""
 
 
-def changing(location: Location, space: Record, job: Callable[["Writer"], _T]) -> _T:
+def changing[T](location: Location, space: Record, job: Callable[[Writer], T]) -> T:
     """Run a job that commits one change. If it is overtaken by a removal, it starts again."""
     for _ in range(_EPOCHS):
         with contextlib.suppress(_OvertakenError), Writer(location, space) as writer:
@@ -77,7 +75,7 @@ class Writer:
     def _latest(self) -> Snapshot:
         return Snapshot.latest(self.location) or self._blank
 
-    def __enter__(self) -> "Writer":
+    def __enter__(self) -> Writer:
         if not (self.location / ZARR_ROOT).exists():
             (self.location / SEGMENTS / ZARR_ROOT).write(groups.root_file(None))
         return self
@@ -108,7 +106,7 @@ class Writer:
                 raise _OvertakenError
             try:
                 fields = change(before)
-            except (DamagedError, FileNotFoundError):
+            except DamagedError, FileNotFoundError:
                 if self._latest().number == before.number:
                     raise
                 continue  # another writer has replaced a segment

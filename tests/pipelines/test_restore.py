@@ -219,7 +219,7 @@ def test_psnr_is_scikit_images_and_pairs_exported_faces_by_id(work, tmp_path):
     from skimage.metrics import peak_signal_noise_ratio
 
     rough = resized(work.small, SIZE)
-    expected = np.array([*map(peak_signal_noise_ratio, work.faces, rough)])
+    expected = np.array([*map(peak_signal_noise_ratio, work.faces, rough, strict=True)])
     np.testing.assert_allclose(fs.psnr(rough, work.faces), expected)
     np.testing.assert_allclose(fs.psnr(work.faces, fs.export(rough, tmp_path / "rough")), expected)
     assert np.isinf(fs.psnr(rough, rough)).all()

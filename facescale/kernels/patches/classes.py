@@ -57,7 +57,7 @@ class Judge(NamedTuple):
     length: int
 
     @classmethod
-    def of(cls, moments: FloatArray, shares: FloatArray) -> "Judge":
+    def of(cls, moments: FloatArray, shares: FloatArray) -> Judge:
         length = moments.shape[-1]
         rows, columns = np.tril_indices(length)
         forms = np.linalg.inv(moments)[:, rows, columns] * (2 - (rows == columns))

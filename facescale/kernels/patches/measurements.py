@@ -61,18 +61,18 @@ class Measurement:
     squares: Sparse  # (pixel, functional): each functional's squared weights, as shares of their sum
 
     @classmethod
-    def named(cls, name: str, size: Size, small: Size) -> "Measurement":
+    def named(cls, name: str, size: Size, small: Size) -> Measurement:
         down, across = (scipy.sparse.csr_array(reduction(name, size[n], small[n])) for n in (1, 0))
         return cls.of(scipy.sparse.kron(down, across, "csr"), size)
 
     @classmethod
-    def of(cls, matrix: FloatArray | Sparse, size: Size) -> "Measurement":
+    def of(cls, matrix: FloatArray | Sparse, size: Size) -> Measurement:
         sparse = scipy.sparse.csr_array(matrix, dtype=np.float64)
         squares = sparse.power(2)
         return cls(sparse, size, (scipy.sparse.diags_array(1 / squares.sum(axis=1).clip(1e-300)) @ squares).T.tocsr())
 
     @classmethod
-    def visible(cls, mask: BoolArray) -> "Measurement":
+    def visible(cls, mask: BoolArray) -> Measurement:
         """A functional for every pixel, which is zero where the pixel is missing."""
         return cls.of(scipy.sparse.diags_array(mask.ravel() * 1.0), mask.shape[::-1])
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,9 +11,7 @@ from facescale.kernels.arrays import BoolArray, FloatArray, GreyArray, IndexArra
 from facescale.kernels.patches.layout import LANES, Layout, Place
 from facescale.kernels.patches.linear import Linear, Whole
 from facescale.kernels.patches.measurements import Measurement
-
-if TYPE_CHECKING:
-    from facescale.kernels.patches.mixture import Mixture
+lazy from facescale.kernels.patches.mixture import Mixture
 
 _WITNESSES = 8  # places that judge how a face was measured
 _NEAR, _FAR = 5, 16  # between these distances from a visible pixel, the whole face takes over from the patches
@@ -58,7 +56,7 @@ class Plan:
 
     area: int
     cells: Sequence[Linear]  # which share no pixel
-    mixtures: Sequence["Mixture"]
+    mixtures: Sequence[Mixture]
     whole: Whole | None
 
     def restore(self, values: NDArray[Any], uncertainty: bool = False) -> GreyArray:
@@ -69,7 +67,7 @@ class Plan:
         levels = self._levels(values)
         order, out, done = np.argsort(levels, kind="stable"), np.zeros((self.area, len(levels)), np.uint8), 0
         values = values.take(order, axis=1) if levels.any() else values
-        for level, count in enumerate(np.bincount(levels)):
+        for level, count in enumerate(np.bincount(levels).tolist()):
             for run in runs(count, _TILE):
                 faces, length = slice(done + run.start, done + run.stop), run.stop - run.start
                 tile = float_tile(values[:, faces], LANES if self.mixtures and not self.whole else _TILE)

@@ -14,7 +14,7 @@ class Candidates(NamedTuple):
     rows: IndexArray
     distances: FloatArray
 
-    def take(self, index: IndexArray) -> "Candidates":
+    def take(self, index: IndexArray) -> Candidates:
         return Candidates(self.probes[index], self.rows[index], self.distances[index])
 
 

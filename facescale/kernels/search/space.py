@@ -31,7 +31,7 @@ class Vectors:
     factors: FloatArray  # (face,)
 
     @classmethod
-    def under(cls, distance: Distance, values: FloatArray) -> "Vectors":
+    def under(cls, distance: Distance, values: FloatArray) -> Vectors:
         values = np.require(values, np.result_type(values, np.float32), ["C", "W"])
         if distance != "cosine":
             return cls(values, np.ones(len(values)))
@@ -45,7 +45,7 @@ class Vectors:
     def __len__(self) -> int:
         return len(self.values)
 
-    def __getitem__(self, rows: slice | IndexArray) -> "Vectors":
+    def __getitem__(self, rows: slice | IndexArray) -> Vectors:
         return Vectors(self.values[rows], self.factors[rows])
 
     def weighted(self) -> FloatArray:
@@ -80,7 +80,7 @@ class Space:
     scale: float
 
     @classmethod
-    def of(cls, distance: Distance, values: FloatArray, people: IndexArray) -> "Space":
+    def of(cls, distance: Distance, values: FloatArray, people: IndexArray) -> Space:
         vectors = Vectors.under(distance, values)
         centre = np.median(vectors[:: 1 + len(vectors) // 256].weighted(), axis=0)
         largest = 1.0 if distance == "cosine" else float(max(values.max(), -values.min()))
