@@ -12,9 +12,9 @@ import numpy as np
 import threadpoolctl
 
 from benchmarks import measuring
-from facescale.kernels.processor import has_vnni
-from facescale.kernels.vnni.instructions import PANEL, PANELS, PROBES, key_tile
-from facescale.kernels.vnni.layout import aligned
+from facescale.kernels.integer.instructions import PANEL, PANELS, PROBES, key_tile
+from facescale.kernels.integer.layout import aligned
+from facescale.kernels.processor import instruction_set
 
 SIDE, WORDS, TILES = 3072, 96, 1_000_000
 
@@ -55,5 +55,5 @@ if __name__ == "__main__":
     print(f"Reading memory: {rate(1 << 30, lambda: np.ones(1 << 30, np.uint8).max):.0f} GB/s")
     for dtype in ("float64", "float32"):
         print(f"{dtype}: {rate(SIDE**3, lambda dtype=dtype: products(dtype)):.0f} billion multiply-adds a second")
-    if has_vnni():
+    if instruction_set():
         print(f"int8: {rate(TILES * PROBES * PANEL * WORDS * 4, tiles):.0f} billion multiply-adds a second")

@@ -25,12 +25,12 @@ print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).
 def prepare():
     """Compile both sides' bytecode, and say what they run on."""
     import facescale
-    from facescale.kernels.processor import has_vnni
+    from facescale.kernels.processor import instruction_set
 
     for folder in (ROOT / "benchmarks", Path(facescale.__file__).parent, sysconfig.get_path("purelib")):
         compileall.compile_dir(folder, quiet=2, workers=0)
     kernels = sorted({pool.get("architecture") or "" for pool in threadpoolctl.threadpool_info()} - {""})
-    print(f"{os.cpu_count()} cores; BLAS kernels: {', '.join(kernels)}; AVX-512 VNNI: {has_vnni()}")
+    print(f"{os.cpu_count()} cores; BLAS kernels: {', '.join(kernels)}; integer kernels: {instruction_set()}")
 
 
 def call(function):

@@ -8,7 +8,7 @@ from hypothesis import HealthCheck, settings
 
 import facescale as fs
 from facescale.cli.main import run
-from facescale.kernels.processor import has_vnni
+from facescale.kernels.processor import instruction_set
 from facescale.sources.synthetic import synthetic_faces
 from tests.support import SIZE, write_folder
 
@@ -52,8 +52,8 @@ def cli(capsys):
 @pytest.fixture(params=["blas", "integer"])
 def kernel(request, monkeypatch):
     """Whether the integer kernels are in use. A test runs both ways."""
-    if request.param == "integer" and not has_vnni():
-        pytest.skip("this processor has no AVX-512 VNNI")
+    if request.param == "integer" and not instruction_set():
+        pytest.skip("this processor has neither AVX2 nor AVX-512 VNNI")
     monkeypatch.setenv("FACESCALE_KERNEL", request.param)
     return request.param == "integer"
 

@@ -55,7 +55,7 @@ class Encoder:
     def encode(self, values: GreyArray, integers: bool = False) -> NDArray[np.float32]:
         """Shapes: (m, face) gives (face, k)."""
         if integers:
-            from facescale.kernels.vnni.encoding import encode
+            from facescale.kernels.integer.encoding import encode
 
             return encode(values, self.tables, self.weights, self.offsets, self.scales)
         weights = self.weights.T.astype(np.float64)

@@ -10,7 +10,7 @@ from numba import int16, int32, uint8
 from numpy.typing import NDArray
 
 from facescale.kernels.arrays import GreyArray, Size
-from facescale.kernels.vnni.compiling import compiled
+from facescale.kernels.integer.compiling import compiled
 
 _BITS = 22  # of a weight's fraction
 _LOBES = 3

@@ -3,6 +3,7 @@
 import functools
 import os
 import sys
+from typing import Literal
 
 from facescale.errors import InputError
 
@@ -18,18 +19,21 @@ def use_integers(multiplications: float) -> bool:
     choice = os.environ.get("FACESCALE_KERNEL") or "auto"
     if choice not in ("auto", "blas", "integer"):
         raise InputError(f"FACESCALE_KERNEL is {choice!r}. Set it to auto, blas or integer.")
-    loaded = "facescale.kernels.vnni.filtering" in sys.modules
+    loaded = "facescale.kernels.integer.filtering" in sys.modules
     wanted = choice == "integer" or (choice == "auto" and (loaded or multiplications > _WORTH_LOADING))
-    return wanted and has_vnni()
+    return wanted and instruction_set() is not None
 
 
 @functools.cache
-def has_vnni() -> bool:
-    """Whether Numba compiles for this very processor, and the processor has AVX-512 VNNI."""
+def instruction_set() -> Literal["vnni", "avx2"] | None:
+    """The best that the integer kernels can use here. None also if Numba is told to compile for another processor."""
     import llvmlite.binding
 
-    if not llvmlite.binding.get_host_cpu_features().get("avx512vnni"):
-        return False
+    features = llvmlite.binding.get_host_cpu_features()
+    if not (features.get("avx2") and features.get("fma")):
+        return None
     from numba import config
 
-    return bool(config.ENABLE_AVX and not (config.DISABLE_JIT or config.CPU_NAME or config.CPU_FEATURES))
+    if not config.ENABLE_AVX or config.DISABLE_JIT or config.CPU_NAME or config.CPU_FEATURES:
+        return None
+    return "vnni" if features.get("avx512vnni") else "avx2"

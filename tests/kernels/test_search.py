@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.spatial.distance import cdist
 
 from facescale.kernels.search.index import Index
 from tests.support import all_distances, brute_force
@@ -94,3 +95,11 @@ def test_probes_far_outside_the_gallery_are_ranked_exactly(kernel):
 
 def test_no_probes_give_no_candidates(kernel):
     assert not len(Index("cosine", np.eye(3), np.arange(3)).search(np.empty((0, 3)), 2, kernel).rows)
+
+
+def test_products_of_the_largest_codes_do_not_overflow(kernel):
+    vectors = np.random.default_rng(0).choice([-1.0, 1.0], (300, 130))
+    vectors = np.concatenate([vectors, -vectors])
+    distances = cdist(vectors, vectors)
+    found = Index("l2", vectors, np.arange(600)).search(vectors, 3, kernel)
+    np.testing.assert_array_equal(found.rows.reshape(-1, 3), distances.argsort(axis=1, kind="stable")[:, :3])

@@ -10,8 +10,8 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from facescale.kernels.arrays import FloatArray, IndexArray
+from facescale.kernels.integer.compiling import compiled
 from facescale.kernels.patches.layout import LANES
-from facescale.kernels.vnni.compiling import compiled
 
 _NARROW, _WIDE = 48, 128  # sums that are kept in registers
 

@@ -30,7 +30,7 @@ class Index:
     def _filter(self, integers: bool) -> Filter:
         with self._lock:
             if integers and integers not in self._filters:
-                from facescale.kernels.vnni.filtering import IntegerFilter
+                from facescale.kernels.integer.filtering import IntegerFilter
 
                 self._filters[integers] = filter_for(self.space, IntegerFilter)
             elif integers not in self._filters:

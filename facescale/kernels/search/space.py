@@ -106,7 +106,7 @@ class Space:
         """
         sums = np.empty(len(pairs[0]))
         if integers:
-            from facescale.kernels.vnni.summing import add_terms
+            from facescale.kernels.integer.summing import add_terms
 
             add_terms(probes.values, self.vectors.values, *pairs, self.distance == "cosine", sums)
         for run in [] if integers else runs(len(sums), 1 + _CACHED // len(self.centre)):

@@ -1,4 +1,4 @@
-"""The filter that compares 8-bit copies of the vectors, 64 products to an instruction.
+"""The filter that compares 8-bit copies of the vectors.
 
 Write p̂ and ĝ for a probe and an enrolled vector after rounding. By the triangle inequality
 |p − g| ≥ |p̂ − ĝ| − |p − p̂| − |g − ĝ|, which rules out nearly every pair from its integer product alone.
@@ -11,10 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from facescale.kernels.arrays import runs
-from facescale.kernels.search.space import FAR, Pairs, Space, Vectors
-from facescale.kernels.vnni.compiling import compiled, inlined
-from facescale.kernels.vnni.instructions import (
-    LANES,
+from facescale.kernels.integer.compiling import compiled, inlined
+from facescale.kernels.integer.emitting import LANES
+from facescale.kernels.integer.instructions import (
     PANEL,
     PANELS,
     PROBES,
@@ -25,8 +24,10 @@ from facescale.kernels.vnni.instructions import (
     panels_within,
     prefetch,
 )
-from facescale.kernels.vnni.layout import aligned, interleaved
-from facescale.kernels.vnni.rounding import ROUNDING, Rounded, rounding
+from facescale.kernels.integer.layout import aligned, interleaved
+from facescale.kernels.integer.products import ENROLLED_LEVELS, PROBE_LEVELS
+from facescale.kernels.integer.rounding import ROUNDING, Rounded, rounding
+from facescale.kernels.search.space import FAR, Pairs, Space, Vectors
 
 _CHUNK = PANELS * PANEL  # enrolled vectors that share a step
 _TILE = 510 * PROBES
@@ -77,13 +78,13 @@ class IntegerFilter:
         self.space = space
         self.turned = len(space.people) > _CACHED * _CHUNK  # in a small gallery, that costs more than it saves
         # Sorting puts vectors of like size in a chunk, so that an outlier coarsens only its own.
-        own_steps = rounding(space, space.vectors, self.turned).steps
+        own_steps = rounding(space, space.vectors, self.turned, ENROLLED_LEVELS).steps
         order = np.argsort(own_steps)
         chunks = np.arange(0, len(order), _CHUNK)
         steps = np.maximum.reduceat(own_steps[order], chunks)
         shared_steps = np.empty_like(own_steps)
         shared_steps[order] = np.repeat(steps, _CHUNK)[: len(order)]
-        rounded = rounding(space, space.vectors, self.turned, shared_steps)
+        rounded = rounding(space, space.vectors, self.turned, ENROLLED_LEVELS, shared_steps)
         panels = interleaved(rounded.codes[order].view(np.uint8) ^ 128, PANEL)
         heights = aligned((len(panels), PANEL), np.float32)
         heights[-1] = _PADDING
@@ -102,7 +103,7 @@ class IntegerFilter:
         buffers = np.empty(_CAPACITY, np.int64), np.empty(_CAPACITY, np.int64), np.empty(_CAPACITY)
         for run in runs(len(probes), _TILE):
             tile = probes[run]
-            rounded = rounding(self.space, tile, self.turned)
+            rounded = rounding(self.space, tile, self.turned, PROBE_LEVELS)
             rounded = rounded._replace(codes=rounded.codes.view(np.int32))
             found = _Found(np.full((len(tile), top), _NO_CUTOFF), np.full((len(tile), top), -1), *buffers)
             position = 0

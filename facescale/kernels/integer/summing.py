@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from facescale.kernels.vnni.compiling import compiled, exact
+from facescale.kernels.integer.compiling import compiled, exact
 
 
 @exact

@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from facescale.kernels.arrays import FloatArray
+from facescale.kernels.integer.compiling import compiled, inlined
+from facescale.kernels.integer.instructions import PROBES
+from facescale.kernels.integer.layout import aligned
 from facescale.kernels.search.space import Space, Vectors
-from facescale.kernels.vnni.compiling import compiled, inlined
-from facescale.kernels.vnni.instructions import PROBES
-from facescale.kernels.vnni.layout import aligned
 
 ROUNDING = 2.0**-20  # bounds a key's float32 error, relative to |p̂|² + |ĝ|²
 _MIXES = 3
@@ -23,12 +23,12 @@ class Rounded(NamedTuple):
     trues: Any  # |x|², lowered likewise
 
 
-def rounding(space: Space, vectors: Vectors, turned: bool, steps: FloatArray | None = None) -> Rounded:
+def rounding(space: Space, vectors: Vectors, turned: bool, levels: int, steps: FloatArray | None = None) -> Rounded:
     count, width = vectors.values.shape
     codes = np.zeros((count + -count % PROBES, width + -width % 4), np.int8)
     rounded = Rounded(codes, np.zeros(count) if steps is None else steps, *np.empty((4, count)))
     spare = aligned((2, codes.shape[1]), np.float64)
-    _round(vectors.values, vectors.factors, space.centre, space.scale, *spare, _MIXES * turned, rounded)
+    _round(vectors.values, vectors.factors, space.centre, space.scale, *spare, _MIXES * turned, levels, rounded)
     return rounded
 
 
@@ -43,9 +43,9 @@ def _mix(source: Any, target: Any) -> None:
 
 @compiled()
 def _round(
-    values: Any, factors: Any, centre: Any, scale: float, framed: Any, spare: Any, mixes: int, out: Rounded
+    values: Any, factors: Any, centre: Any, scale: float, framed: Any, spare: Any, mixes: int, levels: int, out: Rounded
 ) -> None:
-    """Turn each vector in the frame, and round it to 8 bits with its given step or, if that is zero, the finest."""
+    """Turn each vector in the frame, and round it with its given step or, if that is zero, the finest for `levels`."""
     codes, steps, errors, squares, sums, trues = out
     magnitudes = framed.view(np.int64)
     for face in range(len(values)):
@@ -62,7 +62,7 @@ def _round(
             peak = 0
             for j in range(len(framed)):
                 peak = max(peak, magnitudes[j] & 0x7FFFFFFFFFFFFFFF)
-            step = max(np.int64(peak).view(np.float64) / 127, 1e-18)
+            step = max(np.int64(peak).view(np.float64) / levels, 1e-18)
         inverse, error, square, total, true = 1 / step, 0.0, 0.0, 0.0, 0.0
         for j in range(len(framed)):
             code = np.rint(framed[j] * inverse)

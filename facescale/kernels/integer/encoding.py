@@ -1,4 +1,4 @@
-"""The encoder's integer sums, 32 products to an instruction."""
+"""The encoder's integer sums in vector registers."""
 
 from typing import Any
 
@@ -6,9 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from facescale.kernels.arrays import GreyArray
-from facescale.kernels.vnni.compiling import compiled
-from facescale.kernels.vnni.instructions import LANES, encode_one, encode_two, pair_up
-from facescale.kernels.vnni.layout import aligned, interleaved, padded
+from facescale.kernels.integer.compiling import compiled
+from facescale.kernels.integer.emitting import LANES
+from facescale.kernels.integer.instructions import encode_one, encode_two, pair_up
+from facescale.kernels.integer.layout import aligned, interleaved, padded
 
 _FACES = 2 * LANES  # looked up at a time
 
