@@ -13,6 +13,7 @@ from dask.task_spec import DataNode, List, Task, TaskRef
 
 from facescale.errors import FacescaleError
 from facescale.version import __version__
+lazy from facescale.runtime.tls import contain_broken_pipes
 
 Ref = Any
 """Stands for a task's result among the arguments of later tasks."""
@@ -66,6 +67,8 @@ def _run(version: str, function: Callable[..., Any], *arguments: Any) -> Any:
     if version != __version__:  # a worker may join after the others were checked
         raise FacescaleError(f"A worker has facescale {__version__}. Install facescale {version} on every worker.")
     _keep_freed_memory()
+    if "distributed" in sys.modules:
+        contain_broken_pipes()
     with one_blas_thread():
         return function(*arguments)
 

@@ -17,6 +17,7 @@ from facescale.errors import InputError
 from facescale.runtime import checks
 from facescale.runtime.graph import Graph, Ref, one_blas_thread
 from facescale.runtime.progress import progress
+lazy from facescale.runtime.tls import contain_broken_pipes
 
 
 @dataclass
@@ -43,10 +44,13 @@ class Cluster:
     def client(self) -> Any:
         """The client that was asked for, or else the active one, or None for threads."""
         if self._client is None and (self.asked_for or "distributed" in sys.modules):
+            contain_broken_pipes()
             client = self._connect()
             if client is not None:
                 checks.wait_for_worker(client)
                 checks.check_versions(client)
+                if client.scheduler.address.startswith("tls:"):
+                    client.run_on_scheduler(contain_broken_pipes)
             self._client = client
         return self._client
 

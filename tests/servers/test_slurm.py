@@ -57,7 +57,7 @@ def test_a_submitted_job_gives_the_matches_of_threads_though_workers_and_driver_
     until(lambda: jobs("facescale", "PENDING") and not jobs("dask-worker"))
     done = {part.stat().st_mtime_ns for part in parts()}
     assert not (tmp_path / "out/monday.parquet").exists()
-    output("scontrol", "update", f"JobId={driver}", "StartTime=now")  # Slurm holds a requeued job for two minutes
+    output("scontrol", "update", f"JobId={driver}", "StartTime=now+3")  # Slurm would hold it for two minutes
     until(lambda: not jobs("facescale") and not jobs("dask-worker"), 200)
 
     log = (tmp_path / f"facescale-{driver}.log").read_text()
