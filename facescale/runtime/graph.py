@@ -1,14 +1,15 @@
 """A plain Dask graph, built task by task."""
 
 import contextlib
+import ctypes
 import functools
+import platform
 import sys
 import threading
 import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
-import numpy as np
 from dask.task_spec import DataNode, List, Task, TaskRef
 
 from facescale.errors import FacescaleError
@@ -19,6 +20,7 @@ Ref = Any
 """Stands for a task's result among the arguments of later tasks."""
 
 _SAMPLE = 4
+_TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3  # as malloc.h numbers them
 
 
 class Graph:
@@ -75,8 +77,14 @@ def _run(version: str, function: Callable[..., Any], *arguments: Any) -> Any:
 
 @functools.cache
 def _keep_freed_memory() -> None:
-    """Once it has freed a block this large, glibc reuses smaller ones, and spares a page fault for each 4 KiB."""
-    np.empty(30 << 20, np.uint8)
+    """Have glibc reuse freed blocks, which spares a page fault for each 4 KiB.
+
+    These are the limits that it would reach by itself, were it not for the setting that Dask gives its workers.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_MMAP_THRESHOLD, 32 << 20)
+        mallopt(_TRIM_THRESHOLD, 64 << 20)
 
 
 _lock = threading.Lock()
