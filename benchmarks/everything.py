@@ -88,7 +88,7 @@ def measure(row, way, runs, long):
             break
     own, peer = (statistics.median(pair[side][0] for pair in timings[warm:]) for side in (0, 1))
     peak = f", {max(pair[0][1] for pair in timings[warm:]) / 2**20:,.0f} MiB" if way == "command" else ""
-    return f"{own:#.2g} s{peak}, **{peer / own:.1f}×**".replace(". s", " s") + " †" * once
+    return f"{own:#.2g} s{peak}, **{peer / own:.1f}×**".replace(". s", " s").replace("*0.0×", "*<0.1×") + " †" * once
 
 
 def main():
